@@ -1,0 +1,33 @@
+"""Failures that stop a run. Each message is written for the user and is printed without a traceback."""
+
+from importlib.util import find_spec
+
+
+class ClipmillError(Exception):
+    """The base of every error that clipmill raises on purpose."""
+
+
+class RecipeError(ClipmillError):
+    """Wrong usage: a flag, or an input that the flags do not describe."""
+
+
+class StorageError(ClipmillError):
+    """A store is down, full or refuses us. It is never filed as a bad video."""
+
+
+class DatasetError(ClipmillError):
+    """A dataset is missing, damaged or too new to read."""
+
+
+class BuildError(ClipmillError):
+    """A build cannot go on, or its result must not be committed."""
+
+
+def require(module: str, *, extra: str, needed_by: str) -> None:
+    """Checks that an optional package is installed, without importing it."""
+    try:
+        installed = find_spec(module) is not None
+    except ModuleNotFoundError:  # a dotted name whose parent is missing
+        installed = False
+    if not installed:
+        raise RecipeError(f"{needed_by} needs {module}: in the clipmill checkout, pip install '.[{extra}]'")

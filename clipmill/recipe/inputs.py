@@ -1,0 +1,42 @@
+"""Settings that say which videos go in."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from clipmill import storage
+from clipmill.recipe.fields import as_list, integer, setting, text
+
+
+def location(value: Any) -> str:
+    return storage.absolute(text(value))
+
+
+def locations(value: Any) -> tuple[str, ...]:
+    """Commas separate inputs, except in a web address or in the name of a file that exists."""
+    names: list[str] = []
+    for item in map(text, as_list(value)):
+        whole = os.path.exists(item) or (storage.scheme(item).startswith("http") and item.count("://") == 1)
+        names += [item] if whole else [name.strip() for name in item.split(",") if name.strip()]
+    return tuple(dict.fromkeys(map(location, names)))
+
+
+@dataclass(frozen=True)
+class InputSettings:
+    """Input"""
+
+    input: tuple[str, ...] = setting(
+        (), locations, "PATH", "a folder (recursive), glob, video or manifest; required", repeatable=True
+    )
+    video_root: str | None = setting(
+        None, location, "FOLDER", "the base of relative paths and ids; by default the manifest's folder"
+    )
+    path_column: str | None = setting(None, text, "NAME", "the column of video paths; detected by default")
+    caption_column: str | None = setting(None, text, "NAME", "the column of captions; detected by default")
+    label_column: str | None = setting(
+        None, text, "NAME", "the column of class labels, or `folder`; detected by default"
+    )
+    id_column: str | None = setting(None, text, "NAME", "the column of video ids; detected by default")
+    path_template: str | None = setting(None, text, "TEMPLATE", "a path made from columns, like `{id}.webm`")
+    label_map: str | None = setting(None, location, "FILE", "a file of class names and numbers")
+    limit: int | None = setting(None, integer(1), "N", "only the first N sources, for a trial")

@@ -1,0 +1,53 @@
+"""Bad input as data: why a manifest row gave no sample."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Stage(StrEnum):
+    MANIFEST = "manifest"
+    PROBE = "probe"
+    PLAN = "plan"
+    RENDER = "render"
+
+
+class Reason(StrEnum):
+    MALFORMED_ROW = "malformed_row"
+    DUPLICATE_ID = "duplicate_id"
+    UNKNOWN_LABEL = "unknown_label"
+    MISSING = "missing"
+    UNREADABLE = "unreadable"
+    NO_VIDEO_STREAM = "no_video_stream"
+    TRUNCATED = "truncated"
+    CORRUPT = "corrupt"
+    CRASHED = "crashed"
+    TIMEOUT = "timeout"
+    TOO_LARGE = "too_large"
+    TOO_SHORT = "too_short"
+    SPAN_OUTSIDE_VIDEO = "span_outside_video"
+    NON_FINITE_LATENT = "non_finite_latent"
+
+
+class Rejected(Exception):
+    """Raised where a fault in one row or video is found; the stage turns it into a `Rejection`."""
+
+    def __init__(self, reason: Reason, detail: str) -> None:
+        super().__init__(reason, detail)
+        self.reason = reason
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.detail}"
+
+
+@dataclass(frozen=True, slots=True)
+class Rejection:
+    """One row of `rejects/`. Its URIs hold no credentials."""
+
+    source_uri: str
+    manifest: str
+    row: int | None  # as an editor numbers it, from 1; None for a file found in a folder
+    stage: Stage
+    reason: Reason
+    detail: str
+    source_id: str | None = None

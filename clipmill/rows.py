@@ -1,0 +1,40 @@
+"""What an input says about a video, in one shape for every kind of input."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from clipmill.rejections import Rejected, Rejection, Stage
+from clipmill.storage import redact
+
+Cell = str | int | float | bool
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A half-open range of a video, counted from its first frame."""
+
+    start_seconds: float = 0.0
+    end_seconds: float | None = None  # None: the video's end
+
+
+WHOLE_VIDEO = Span()
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """One video, or one span of it, with its annotations."""
+
+    source_id: str
+    uri: str  # an absolute path or a URL, credentials included: `redact` it before it is stored or shown
+    span: Span = WHOLE_VIDEO
+    captions: tuple[str, ...] = ()
+    label: str | None = None
+    meta: Mapping[str, Cell] = field(default_factory=dict)  # the other columns, without empty cells
+    manifest: str = ""  # the input that listed it
+    number: int | None = None  # its row there
+    order: tuple[int, int] = (0, 0)  # the input's position, then the row's within that input
+
+    def rejected(self, stage: Stage, fault: Rejected) -> Rejection:
+        return Rejection(
+            redact(self.uri), self.manifest, self.number, stage, fault.reason, fault.detail, self.source_id
+        )

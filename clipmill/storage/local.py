@@ -1,0 +1,85 @@
+"""The local file system."""
+
+import errno
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from clipmill.storage.store import FileInfo
+
+
+class LocalStore:
+    def stat(self, uri: str) -> FileInfo:
+        status = os.stat(uri)
+        if stat.S_ISDIR(status.st_mode):
+            raise IsADirectoryError(errno.EISDIR, "Is a folder", uri)
+        return _describe(uri, status)
+
+    def list(self, folder: str, *, recursive: bool = True) -> Iterator[FileInfo]:
+        if os.path.isdir(folder):
+            yield from _walk(folder, recursive, frozenset())
+
+    def open(self, uri: str) -> BinaryIO:
+        return open(uri, "rb")
+
+    def read(self, uri: str, offset: int = 0, size: int | None = None) -> bytes:
+        with open(uri, "rb") as file:
+            file.seek(offset)
+            return file.read(size)
+
+    def download(self, uri: str, path: Path, *, max_bytes: int) -> None:
+        if os.path.getsize(uri) > max_bytes:
+            raise OSError(errno.EFBIG, f"Larger than {max_bytes} bytes", uri)
+        shutil.copyfile(uri, path)
+
+    def publish(self, path: Path, uri: str, *, replace: bool = False) -> bool:
+        os.makedirs(os.path.dirname(uri), exist_ok=True)
+        if replace:
+            os.replace(path, uri)
+            return True
+        try:
+            return _name_if_free(path, uri)
+        finally:
+            path.unlink(missing_ok=True)
+
+    def delete(self, uri: str) -> None:
+        Path(uri).unlink(missing_ok=True)
+
+
+def _name_if_free(path: Path, name: str) -> bool:
+    try:
+        os.link(path, name)
+    except FileExistsError:
+        return False
+    except OSError:  # exFAT and many FUSE mounts have no hard links; the build's lock covers the gap
+        if os.path.lexists(name):
+            return False
+        os.rename(path, name)
+    return True
+
+
+def _describe(uri: str, status: os.stat_result) -> FileInfo:
+    return FileInfo(uri, status.st_size, str(status.st_mtime_ns), status.st_mtime)
+
+
+def _walk(folder: str, recursive: bool, ancestors: frozenset[str]) -> Iterator[FileInfo]:
+    real = os.path.realpath(folder)
+    if real in ancestors:  # a link that leads back up the tree
+        return
+    with os.scandir(folder) as found:
+        entries = sorted(found, key=lambda entry: entry.name + "/" * entry.is_dir())
+    for entry in entries:
+        if not entry.is_dir():
+            yield _describe_entry(entry)
+        elif recursive:
+            yield from _walk(entry.path, recursive, ancestors | {real})
+
+
+def _describe_entry(entry: os.DirEntry[str]) -> FileInfo:
+    try:
+        return _describe(entry.path, entry.stat())
+    except OSError:  # a dangling link is still listed, so that it ends as a rejection
+        return FileInfo(entry.path, None, None)

@@ -1,0 +1,35 @@
+"""Packaging. Beam ships this file to remote workers, so the metadata lives here."""
+
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+EXTRAS = {
+    "decord": ["decord>=0.6; platform_machine in 'x86_64 AMD64' and sys_platform != 'darwin'"],
+    "torch": ["torch>=2.6"],
+    "latents": ["torch>=2.6", "diffusers>=0.43", "transformers>=5", "accelerate>=1", "sentencepiece"],
+}
+DEVELOPMENT = ["build", "mypy", "pytest", "pytest-xdist", "ruff", "types-PyYAML", "webdataset"]
+
+setup(
+    name="clipmill",
+    version="0.1.0",
+    description="Turn folders and manifests of videos into training datasets.",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.11",
+    packages=find_packages(include=["clipmill*", "transforms*", "pipelines*"]),
+    package_data={"clipmill": ["py.typed", "recipe/presets/*.yaml"]},
+    install_requires=[
+        "apache-beam>=2.78,<3",
+        "av>=18.1,<19",
+        "numpy>=1.26",
+        "pillow>=10",
+        "pyarrow>=16",
+        "pyyaml>=6",
+        "tqdm>=4.66",
+        "xxhash>=3.4",
+    ],
+    extras_require={**EXTRAS, "dev": sorted({*DEVELOPMENT, *(r for e in EXTRAS.values() for r in e)})},
+    entry_points={"console_scripts": ["clipmill = pipelines.cli:main"]},
+)
