@@ -1,0 +1,90 @@
+"""Settings that say which models encode the clips and captions, and how they run."""
+
+import os
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from clipmill.recipe.fields import boolean, choice, integer, setting, text
+
+
+def model(value: Any) -> str:
+    """A path that exists is made absolute; anything else is a hub name or `module:callable`."""
+    name = text(value)
+    path = os.path.expanduser(name)
+    return os.path.abspath(path) if os.path.exists(path) else name
+
+
+def device(value: Any) -> str:
+    word = str(value).strip().lower()
+    if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9][0-9]*))?", word):
+        raise ValueError("expected auto, cpu, cuda or cuda:N")
+    return word
+
+
+def auto_on_off(value: Any) -> str:
+    """YAML reads a bare `on` as true, so every spelling of a boolean is taken."""
+    if str(value).strip().lower() == "auto":
+        return "auto"
+    try:
+        return "on" if boolean(value) else "off"
+    except ValueError:
+        raise ValueError("expected auto, on or off") from None
+
+
+precision = choice("auto", "float32", "bfloat16", "float16")
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    """Latents and embeddings"""
+
+    vae: str | None = setting(
+        None, model, "MODEL", "store each clip's latent: a folder, a file, a hub name or `module:callable`"
+    )
+    logvar: bool = setting(False, boolean, "BOOL", "also store the posterior's log-variance")
+    image_condition: bool = setting(False, boolean, "BOOL", "also store Wan's first-frame condition latent")
+    image_encoder: str | None = setting(
+        None, model, "MODEL", "store the first frame's CLIP features: a folder or a hub name"
+    )
+    text_encoder: str | None = setting(
+        None, model, "MODEL", "store each caption's T5 or UMT5 embedding: a folder or a hub name"
+    )
+    text_style: str = setting(
+        "auto",
+        choice("auto", "wan", "ltx", "cogvideox"),
+        "NAME",
+        "the pipeline whose caption handling to follow: wan, ltx or cogvideox; detected by default",
+    )
+    text_length: int | None = setting(
+        None, integer(2), "TOKENS", "cut captions to this many tokens; by default the pipeline's length"
+    )
+    device: str = setting("auto", device, "DEVICE", "cpu, cuda (every GPU), cuda:N, or auto: cuda if present")
+    vae_dtype: str = setting(
+        "auto", precision, "DTYPE", "float32, bfloat16 or float16; auto: the family's, or float32 on a CPU"
+    )
+    encoder_dtype: str = setting(
+        "auto",
+        precision,
+        "DTYPE",
+        "the same for text and image encoders; auto: bfloat16, or float32 on a CPU",
+    )
+    latent_dtype: str = setting(
+        "float16", choice("float16", "float32"), "DTYPE", "how latents and embeddings are stored"
+    )
+    spatial_tiling: bool = setting(
+        False, boolean, "BOOL", "encode in overlapping tiles: less memory, and different values"
+    )
+    temporal_tiling: bool = setting(
+        False, boolean, "BOOL", "encode in overlapping windows of frames: less memory, and different values"
+    )
+    vae_batch: int | None = setting(
+        None, integer(1), "N", "the most clips in one GPU batch; by default chosen from the clip's size"
+    )
+    vae_compile: str = setting(
+        "auto", auto_on_off, "MODE", "use torch.compile: on, off, or auto: once a GPU has enough work"
+    )
+    vae_fast_path: bool = setting(True, boolean, "BOOL", "false runs Wan and HunyuanVideo as diffusers does")
+    accelerator_hint: str | None = setting(
+        None, text, "HINT", "Beam's resource hint for stages with models, like `type:nvidia-l4;count:1`"
+    )
