@@ -6,10 +6,24 @@ from setuptools import find_packages, setup
 
 EXTRAS = {
     "decord": ["decord>=0.6; platform_machine in 'x86_64 AMD64' and sys_platform != 'darwin'"],
+    "gcs": ["google-cloud-storage>=3,<4"],
+    "s3": ["boto3>=1.36"],
     "torch": ["torch>=2.6"],
     "latents": ["torch>=2.6", "diffusers>=0.43", "transformers>=5", "accelerate>=1", "sentencepiece"],
 }
-DEVELOPMENT = ["build", "mypy", "pytest", "pytest-xdist", "ruff", "types-PyYAML", "webdataset"]
+DEVELOPMENT = [
+    "build",
+    "flask",
+    "flask-cors",
+    "gcp-storage-emulator",
+    "moto[s3]",
+    "mypy",
+    "pytest",
+    "pytest-xdist",
+    "ruff",
+    "types-PyYAML",
+    "webdataset",
+]
 
 setup(
     name="clipmill",
@@ -27,7 +41,9 @@ setup(
         "pillow>=10",
         "pyarrow>=16",
         "pyyaml>=6",
+        "requests>=2.32",
         "tqdm>=4.66",
+        "urllib3>=2",
         "xxhash>=3.4",
     ],
     extras_require={**EXTRAS, "dev": sorted({*DEVELOPMENT, *(r for e in EXTRAS.values() for r in e)})},
