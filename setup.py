@@ -21,6 +21,7 @@ DEVELOPMENT = [
     "pytest",
     "pytest-xdist",
     "ruff",
+    "trustme",
     "types-PyYAML",
     "webdataset",
 ]

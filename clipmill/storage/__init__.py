@@ -1,6 +1,8 @@
 """Files by URI, wherever they are: `store_for(uri).read(uri)`."""
 
-from clipmill.errors import RecipeError
+from collections.abc import Callable
+
+from clipmill.errors import RecipeError, require
 from clipmill.storage.local import LocalStore
 from clipmill.storage.store import FileInfo, Store
 from clipmill.storage.uris import absolute, is_local, join, redact, scheme
@@ -9,6 +11,36 @@ __all__ = ["FileInfo", "Store", "absolute", "is_local", "join", "redact", "schem
 
 
 def store_for(uri: str) -> Store:
-    if is_local(uri):
-        return LocalStore()
-    raise RecipeError(f"{redact(uri)}: {scheme(uri)}:// is not a supported kind of storage")
+    """Stores are cheap, and may be shared by threads, pickled and carried across a fork."""
+    if scheme(uri) not in _STORES:
+        raise RecipeError(
+            f"{redact(uri)}: {scheme(uri)}:// is not a supported kind of storage; "
+            "use a path, gs://, s3://, http:// or https://"
+        )
+    return _STORES[scheme(uri)]()
+
+
+# Each client library is slow to import, so it waits for the first URI that needs it.
+
+
+def _gcs() -> Store:
+    require("google.cloud.storage", extra="gcs", needed_by="gs://")
+    from clipmill.storage.gcs import GcsStore
+
+    return GcsStore()
+
+
+def _s3() -> Store:
+    require("boto3", extra="s3", needed_by="s3://")
+    from clipmill.storage.s3 import S3Store
+
+    return S3Store()
+
+
+def _web() -> Store:
+    from clipmill.storage.web import WebStore
+
+    return WebStore()
+
+
+_STORES: dict[str, Callable[[], Store]] = {"": LocalStore, "gs": _gcs, "s3": _s3, "http": _web, "https": _web}

@@ -4,11 +4,15 @@ import errno
 import os
 import shutil
 import stat
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from clipmill.errors import StorageError
 from clipmill.storage.store import FileInfo
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class LocalStore:
@@ -33,20 +37,46 @@ class LocalStore:
     def download(self, uri: str, path: Path, *, max_bytes: int) -> None:
         if os.path.getsize(uri) > max_bytes:
             raise OSError(errno.EFBIG, f"Larger than {max_bytes} bytes", uri)
-        shutil.copyfile(uri, path)
+        try:
+            shutil.copyfile(uri, path)
+        except OSError as error:
+            if error.errno not in _NO_ROOM and error.filename != os.fspath(path):
+                raise
+            path.unlink(missing_ok=True)
+            raise StorageError(f"Cannot keep a local copy of {uri}: {error}") from error
 
     def publish(self, path: Path, uri: str, *, replace: bool = False) -> bool:
-        os.makedirs(os.path.dirname(uri), exist_ok=True)
-        if replace:
-            os.replace(path, uri)
-            return True
         try:
-            return _name_if_free(path, uri)
+            os.makedirs(os.path.dirname(uri), exist_ok=True)
+            return _move(path, uri, replace)
+        except OSError as error:
+            raise StorageError(f"Cannot write {uri}: {error}") from error
         finally:
             path.unlink(missing_ok=True)
 
     def delete(self, uri: str) -> None:
         Path(uri).unlink(missing_ok=True)
+
+
+def _move(path: Path, name: str, replace: bool) -> bool:
+    try:
+        return _rename(path, name, replace)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+    neighbour = Path(name).with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        shutil.copyfile(path, neighbour)
+        return _rename(neighbour, name, replace)
+    finally:
+        neighbour.unlink(missing_ok=True)
+
+
+def _rename(path: Path, name: str, replace: bool) -> bool:
+    if not replace:
+        return _name_if_free(path, name)
+    os.replace(path, name)
+    return True
 
 
 def _name_if_free(path: Path, name: str) -> bool:

@@ -21,7 +21,7 @@ class Store(Protocol):
     """
 
     def stat(self, uri: str) -> FileInfo:
-        """Describes a file. A folder raises `IsADirectoryError`, or `FileNotFoundError` on an object store."""
+        """Describes a file. A folder raises `IsADirectoryError`, or `FileNotFoundError` in a bucket."""
 
     def list(self, folder: str, *, recursive: bool = True) -> Iterator[FileInfo]:
         """The files under a folder, in the order of their URIs; none if there is no such folder."""

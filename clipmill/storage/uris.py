@@ -2,14 +2,32 @@
 
 import os
 import re
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
-_SIGNING_PARAMETER = re.compile(
-    r"x-amz-.*|x-goog-.*|awsaccesskeyid|googleaccessid|expires?|policy|key-pair-id"
-    r"|s[vprteksi]|sp[r]|srt|sk[a-z]+|.*(sig|signature|token|secret|password|credential|auth|hmac)|(api|access)?[_-]?key",
+# The second form is a password with a raw `/`, `?` or `#` in it: what follows its colon is no port.
+_USER = re.compile(r"(?<=://)(?:[^/?#]*@|[^/?#:\[]*:(?!\d*(?:[/?#]|$))[^@]*@)")
+_SESSION_IN_PATH = re.compile(r";jsessionid=[^/;]*", re.IGNORECASE)
+_EXPIRY = r"(.*[_-])?(exp|expires?|expiry|expiration)(_?(at|in|time))?|valid(from|to|until)|deadline"
+_SIGNING = re.compile(
+    rf"{_EXPIRY}|x-(amz|goog|oss|cos|obs)-.*|q-(ak|sign.*|key-time|.*-list)|wowzatoken.*|hdn(ts|tl|ea)"
+    r"|.*(sig|signature|token|secret|password|passwd|credentials?|auth|authorization|hmac|jwt)_*"
+    r"|.*(access|api|app|auth|secret|private|subscription|resource|rl)[_-]?key([_-]?id)?|(.*[_-])?(sign|pwd|pass)"
+    r"|googleaccessid|key-pair-id|policy|nonce|(php|j)?sess(ion)?[_-]?id",
     re.IGNORECASE,
 )
+# Names that could as well name a video: the second set signs only where one of the first is present.
+_SIGNING_TOGETHER = [
+    (re.compile(marker, re.IGNORECASE), re.compile(names, re.IGNORECASE))
+    for marker, names in [
+        ("sig", r"s[vsrpeti]|srt|spr|sip|ses|sdd|sr[hq]|sk[tesv]|s(ko|kt|ao|uo|c|duo|kdut)id"),  # Azure SAS
+        ("signature", r"keyname|urlprefix"),  # Cloud CDN
+        (_EXPIRY, r"md5|hash|h|ip|acl"),  # nginx's secure_link and its like
+        ("st", r"st|e"),  # the same, abbreviated
+        ("oh", r"oh|oe|_nc_.*"),  # Meta's CDN
+    ]
+]
+_FILE_NAME_OR_NUMBER = re.compile(r".*\.[A-Za-z][A-Za-z0-9]{1,4}|.*\.3gp|\d{1,12}")
 
 
 def scheme(uri: str) -> str:
@@ -35,9 +53,35 @@ def join(folder: str, *names: str) -> str:
 
 def redact(uri: str) -> str:
     """The URI without its user, password and signing parameters. The rest of a query may name the video."""
-    if scheme(uri) not in ("http", "https"):
+    if scheme(uri) in ("", "file"):
         return uri
-    address, _, query = uri.partition("?")
-    address = re.sub(r"://[^/]*@", "://", address, count=1)
-    kept = [pair for pair in query.split("&") if pair and not _SIGNING_PARAMETER.fullmatch(pair.split("=")[0])]
-    return f"{address}?{'&'.join(kept)}" if kept else address
+    if user := _USER.match(uri, uri.index("://") + 3):
+        uri = uri[: user.start()] + uri[user.end() :]
+    if scheme(uri) in ("gs", "s3"):
+        return uri
+    rest, _, fragment = uri.partition("#")
+    address, _, query = rest.partition("?")
+    return _SESSION_IN_PATH.sub("", address) + _unsigned("?", query) + _unsigned("#", fragment)
+
+
+def _unsigned(mark: str, parameters: str) -> str:
+    pairs = [pair.partition("=") for pair in parameters.split("&") if pair]
+    names = [unquote(name).removeprefix("amp;") for name, _, _ in pairs]
+    signing = [_SIGNING, *(also for marker, also in _SIGNING_TOGETHER if any(map(marker.fullmatch, names)))]
+    kept = [
+        raw_name + equals + _redact_nested(value)
+        for name, (raw_name, equals, value) in zip(names, pairs, strict=True)
+        if not (equals and (any(pattern.fullmatch(name) for pattern in signing) or _is_api_key(name, value)))
+    ]
+    return mark + "&".join(kept) if kept else ""
+
+
+def _is_api_key(name: str, value: str) -> bool:
+    return name.lower() == "key" and not _FILE_NAME_OR_NUMBER.fullmatch(unquote(value))
+
+
+def _redact_nested(value: str) -> str:
+    """A parameter may hold another signed URL."""
+    inner = unquote(value)
+    redacted = redact(inner)
+    return value if redacted == inner else quote(redacted, safe="")
