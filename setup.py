@@ -9,7 +9,14 @@ EXTRAS = {
     "gcs": ["google-cloud-storage>=3,<4"],
     "s3": ["boto3>=1.36"],
     "torch": ["torch>=2.6"],
-    "latents": ["torch>=2.6", "diffusers>=0.43", "transformers>=5", "accelerate>=1", "sentencepiece"],
+    "latents": [
+        "torch>=2.6",
+        "diffusers>=0.43",
+        "transformers>=5.27",
+        "accelerate>=1",
+        "ftfy>=6",
+        "sentencepiece",
+    ],
 }
 DEVELOPMENT = [
     "build",
