@@ -52,9 +52,9 @@ class ModelSettings:
     )
     text_style: str = setting(
         "auto",
-        choice("auto", "wan", "ltx", "cogvideox"),
+        choice("auto", "wan", "ltx", "ltx_condition", "cogvideox"),
         "NAME",
-        "the pipeline whose caption handling to follow: wan, ltx or cogvideox; detected by default",
+        "the pipeline to follow for captions: wan, ltx, ltx_condition or cogvideox; detected by default",
     )
     text_length: int | None = setting(
         None, integer(2), "TOKENS", "cut captions to this many tokens; by default the pipeline's length"
