@@ -1,11 +1,12 @@
 """Settings that say which videos go in."""
 
+import io
 import os
 from dataclasses import dataclass
 from typing import Any
 
 from clipmill import storage
-from clipmill.recipe.fields import as_list, integer, setting, text
+from clipmill.recipe.fields import as_list, boolean, integer, setting, text
 
 
 def location(value: Any) -> str:
@@ -19,6 +20,21 @@ def locations(value: Any) -> tuple[str, ...]:
         whole = os.path.exists(item) or (storage.scheme(item).startswith("http") and item.count("://") == 1)
         names += [item] if whole else [name.strip() for name in item.split(",") if name.strip()]
     return tuple(dict.fromkeys(map(location, names)))
+
+
+def text_encoding(value: Any) -> str:
+    try:
+        return io.TextIOWrapper(io.BytesIO(), text(value)).encoding
+    except LookupError:
+        raise ValueError("expected a text encoding, like utf-8, cp1251 or shift_jis") from None
+
+
+def separator(value: Any) -> str:
+    names = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "pipe": "|", "space": " "}
+    character = names.get(text(value).lower(), text(value))
+    if len(character) != 1 or character in '"\r\n':
+        raise ValueError("expected one character, or comma, semicolon, tab, pipe or space")
+    return character
 
 
 @dataclass(frozen=True)
@@ -39,4 +55,14 @@ class InputSettings:
     id_column: str | None = setting(None, text, "NAME", "the column of video ids; detected by default")
     path_template: str | None = setting(None, text, "TEMPLATE", "a path made from columns, like `{id}.webm`")
     label_map: str | None = setting(None, location, "FILE", "a file of class names and numbers")
+    spans: bool | None = setting(
+        None, boolean, "BOOL", "whether start and end columns cut the videos; by default as the dialect says"
+    )
+    encoding: str | None = setting(
+        None, text_encoding, "NAME", "the encoding of manifests and caption files; detected by default"
+    )
+    delimiter: str | None = setting(None, separator, "CHAR", "what separates cells; detected by default")
+    decimal_comma: bool | None = setting(
+        None, boolean, "BOOL", "whether a time of 1,500 is 1.5 seconds; detected by default"
+    )
     limit: int | None = setting(None, integer(1), "N", "only the first N sources, for a trial")

@@ -1,0 +1,110 @@
+"""A row as a file holds it, before its columns have a meaning, and the values of its cells."""
+
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from clipmill.rejections import Reason, Rejected
+from clipmill.rows import Cell
+from clipmill.storage import redact
+
+Fields = Mapping[str, Any]
+
+MAX_ROW_CHARACTERS = 1_000_000
+TOO_LONG = f"the row is longer than {MAX_ROW_CHARACTERS:,} characters"
+
+_URL = re.compile(r"""https?://[^\s"'<>\\]+""", re.IGNORECASE)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Record(NamedTuple):
+    number: int | None
+    fields: Fields
+    fault: str | None = None  # why the row could not be split into fields
+
+
+def malformed(detail: str) -> Rejected:
+    return Rejected(Reason.MALFORMED_ROW, detail)
+
+
+def column_name(header: str) -> str:
+    return unicodedata.normalize("NFC", "_".join(valid_utf8(header).lower().split()))
+
+
+@lru_cache(maxsize=256)
+def column_names(headers: tuple[str, ...]) -> tuple[str, ...]:
+    """A distinct name for each header, even an empty or a repeated one."""
+    names: dict[str, None] = {}
+    for position, header in enumerate(headers, 1):
+        name = column_name(header) or f"column_{position}"
+        while name in names:
+            name = f"{name}_{position}"
+        names[name] = None
+    return tuple(names)
+
+
+def named(headers: Iterable[str], values: Iterable[Any]) -> Fields:
+    return dict(zip(column_names(tuple(headers)), values, strict=True))
+
+
+def valid_utf8(text: str) -> str:
+    """Spells out the undecodable bytes of a file name as `\\xe9`, so that distinct names stay distinct."""
+    return text if text.isascii() else _SURROGATE.sub(_spell_out, text)
+
+
+def _spell_out(surrogate: re.Match[str]) -> str:
+    code = ord(surrogate[0])
+    return f"\\x{code - 0xDC00:02x}" if 0xDC80 <= code <= 0xDCFF else f"\\u{code:04x}"
+
+
+def public(text: str) -> str:
+    """The text as it may be stored or shown: valid UTF-8, with no credentials in its URLs."""
+    return valid_utf8(_URL.sub(lambda url: redact(url[0]), text) if "://" in text else text)
+
+
+def public_uri(uri: str) -> str:
+    return valid_utf8(redact(uri))
+
+
+def excerpt(text: str) -> str:
+    shown = public(text.strip())
+    return repr(shown if len(shown) <= 80 else shown[:77] + "...")
+
+
+def as_text(value: Any) -> str:
+    """Any cell as text; empty where it holds nothing."""
+    if isinstance(value, str):
+        return value.strip()
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, list | tuple | dict):
+        return json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)
+    if isinstance(value, bytes):
+        return value.decode(errors="surrogateescape").strip()
+    return str(value)
+
+
+def as_name(value: Any) -> str:
+    """An id or a label. pandas writes whole numbers as floats in a column that has gaps."""
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else as_text(value)
+
+
+def as_cell(value: Any) -> Cell | None:
+    if isinstance(value, int) and -(2**63) <= value < 2**63:
+        return value
+    if isinstance(value, float) and math.isfinite(value):
+        return value
+    return public(as_text(value)) or None
+
+
+def as_items(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def as_captions(value: Any) -> tuple[str, ...]:
+    texts = (as_text(item).replace("\r\n", "\n").replace("\r", "\n") for item in as_items(value))
+    return tuple(dict.fromkeys(valid_utf8(text) for text in texts if text))
