@@ -18,6 +18,7 @@ from clipmill.manifests.records import (
     Record,
     as_captions,
     as_cell,
+    as_class,
     as_items,
     as_name,
     as_text,
@@ -25,7 +26,6 @@ from clipmill.manifests.records import (
     malformed,
     public,
     public_uri,
-    valid_utf8,
 )
 from clipmill.manifests.templates import fill
 from clipmill.manifests.text import read_small_text
@@ -178,11 +178,11 @@ def _label(fields: Fields, layout: Layout, uri: str) -> str:
     if layout.label == FOLDER and FOLDER not in fields:
         return _folder_label(uri)
     items = as_items(fields.get(layout.label)) if layout.label else []
-    return public(as_name(items[0] if len(items) == 1 else items or None))
+    return as_class(items[0] if len(items) == 1 else items or None)
 
 
 def _folder_label(uri: str) -> str:
-    return unicodedata.normalize("NFC", valid_utf8(paths.folder_name(uri)))
+    return as_class(paths.folder_name(uri))
 
 
 def _captions(fields: Fields, layout: Layout, label: str) -> tuple[str, ...]:

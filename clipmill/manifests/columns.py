@@ -143,8 +143,8 @@ def _find_paths(
 
 
 def _names_a_file(template: str, fields: Fields, root: str) -> bool:
-    name = fill(template, fields)
     try:
+        name = fill(template, fields)
         return name is not None and exists(resolve(name, root))
     except Rejected:  # it is reported when the row is read
         return False

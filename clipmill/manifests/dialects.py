@@ -80,20 +80,22 @@ def _without_tokens(text: str) -> str:
     return re.sub(r"<\|?__dj__\w+\|?> ?", "", text)
 
 
+def _webvid(video_id: str, url_column: str, *signature: str) -> Dialect:
+    file = f"{{{video_id}}}.mp4"
+    return Dialect((video_id, "name", *signature), ("{page_dir}/" + file, file), url_column, "name")
+
+
+def _panda(video_id: str) -> Dialect:
+    signature = (video_id, "url", "timestamp", "caption")
+    return Dialect(signature, (f"{{{video_id}}}.mp4",), span_columns=("start", "end"), unpack=_panda_clips)
+
+
 PLAIN = Dialect(())
 DIALECTS = {
-    "WebVid": Dialect(
-        ("videoid", "name"),
-        templates=("{page_dir}/{videoid}.mp4", "{videoid}.mp4"),
-        url_column="contenturl",
-        caption_column="name",
-    ),
-    "Panda-70M": Dialect(
-        ("videoid", "url", "timestamp", "caption"),
-        templates=("{videoid}.mp4",),
-        span_columns=("start", "end"),
-        unpack=_panda_clips,
-    ),
+    "WebVid": _webvid("videoid", "contenturl"),
+    "WebVid, headers in words": _webvid("video_id", "content_url", "content_url"),
+    "Panda-70M": _panda("videoid"),
+    "Panda-70M, headers in words": _panda("video_id"),
     "Kinetics": Dialect(
         ("youtube_id", "time_start", "time_end"),
         templates=tuple(folder + _KINETICS_FILE for folder in _KINETICS_FOLDERS),

@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from clipmill.errors import RecipeError
 from clipmill.manifests.cells import split_line
-from clipmill.manifests.records import as_name, column_name, excerpt, valid_utf8
+from clipmill.manifests.records import as_class, as_name, column_name, excerpt
 from clipmill.manifests.text import open_bytes, read_small_text
 from clipmill.rejections import Reason, Rejected
 
@@ -80,7 +80,7 @@ def _line_pairs(text: str) -> Pairs:
     return [(name, str(position)) for position, name in enumerate(lines)]
 
 
-def _at(delimiter: str) -> Any:
+def _at(delimiter: str) -> Callable[[str], list[str]]:
     return lambda line: split_line(line, delimiter) or []
 
 
@@ -111,7 +111,7 @@ def _numbered(pairs: Pairs) -> dict[str, int]:
         raise RecipeError("--label_map must give each class a name and a whole number from 0")
     numbers: dict[str, int] = {}
     for pair in pairs:
-        name, number = valid_utf8(pair[1 - side]), int(pair[side])
+        name, number = as_class(pair[1 - side]), int(pair[side])
         if numbers.setdefault(name, number) != number:
             raise RecipeError(f"--label_map numbers {excerpt(name)} both {numbers[name]} and {number}")
     return numbers

@@ -93,6 +93,11 @@ def as_name(value: Any) -> str:
     return str(int(value)) if isinstance(value, float) and value.is_integer() else as_text(value)
 
 
+def as_class(value: Any) -> str:
+    """A name that looks like another must not make a second class."""
+    return unicodedata.normalize("NFC", public(as_name(value))).replace("\u00a0", " ").strip("\0")
+
+
 def as_cell(value: Any) -> Cell | None:
     if isinstance(value, int) and -(2**63) <= value < 2**63:
         return value

@@ -1,9 +1,10 @@
 """Paths made from columns, like `{split}/{id}.webm`. `{n:06d}` pads a number; `{label:_}` joins words."""
 
 import re
+import unicodedata
 
 from clipmill.errors import RecipeError
-from clipmill.manifests.records import Fields, as_name, column_name
+from clipmill.manifests.records import Fields, as_name, column_name, excerpt, malformed
 
 _PLACEHOLDER = re.compile(r"\{([^{}:]+)(?::(?:0(\d{1,2})d?|(_)))?\}")
 
@@ -23,11 +24,20 @@ def fill(template: str, fields: Fields) -> str | None:
         return None
 
 
+def _whole_number(column: str, text: str) -> str:
+    """Without the thousands marks and the `.0` that a spreadsheet may add."""
+    plain = unicodedata.normalize("NFKC", text)
+    match = re.fullmatch(r"(\d{1,3}(?:[,. ]\d{3})+|\d+)(?:[.,]0+)?", plain)
+    if not match or re.fullmatch(r"\d+[.,]000", plain):
+        raise malformed(f"the path needs a plain whole number in {column}, not {excerpt(text)}")
+    return re.sub(r"\D", "", match[1])
+
+
 def _formatted(placeholder: re.Match[str], fields: Fields) -> str:
     name, digits, joiner = placeholder.groups()
     text = as_name(fields.get(column_name(name)))
     if not text:
         raise KeyError(name)
     if digits:
-        return re.sub(r"[.,]0+$", "", text).zfill(int(digits))
+        return _whole_number(name, text).zfill(int(digits))
     return text.replace(" ", joiner) if joiner else text

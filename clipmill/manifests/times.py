@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -28,7 +29,7 @@ def parse_span(start: Any, end: Any, *, decimal_comma: bool) -> Span:
 def _seconds(text: str, decimal_comma: bool) -> float | None:
     if not text:
         return None
-    plain = _with_decimal_point(text, decimal_comma)
+    plain = _with_decimal_point(unicodedata.normalize("NFKC", text), decimal_comma)
     if (number := _SECONDS.fullmatch(plain)) and math.isfinite(float(number[1])):
         return float(number[1])
     if clock := _CLOCK.fullmatch(plain):

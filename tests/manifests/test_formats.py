@@ -1,0 +1,121 @@
+import csv
+import gzip
+import io
+import json
+import random
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from clipmill.errors import RecipeError
+from clipmill.rejections import Reason, Rejection
+from clipmill.rows import Span
+
+CLEAN = 'id,path,caption,start,end\n007,x/é.mp4,"café\nnoir",1.5,4\n008,b.mp4,NA,0,1:01.1\n'
+SAVED = {
+    "clean": CLEAN,
+    **{e: CLEAN.encode(e) for e in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")},
+    "gzip": gzip.compress(CLEAN.encode("utf-16")),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "decimal commas": CLEAN.replace(",", ";").replace("1.", "1,"),
+    "sep": "sep=~\n" + CLEAN.replace(",", "~"),
+    "header": CLEAN.replace("id,path,caption", " ID , Video Path ,CAPTION"),
+    "title": "Videos,,,,\n\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n008", "\n\n,,,,\n008"),
+    "joined": CLEAN.replace("\n008", "\n\ufeffid,path,caption,start,end\n008"),
+    "backslashes": CLEAN.replace("x/", ".\\x\\"),
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_however_a_table_is_saved_it_reads_the_same(rows, write, tmp_path, way):
+    assert [(r.source_id, r.uri, r.captions, r.span, r.meta) for r in rows(write("m.csv", SAVED[way]))] == [
+        ("007", f"{tmp_path}/x/é.mp4", ("café\nnoir",), Span(1.5, 4), {}),
+        ("008", f"{tmp_path}/b.mp4", ("NA",), Span(0, 61.1), {}),
+    ]
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_any_caption_survives_a_csv_writer(rows, write, delimiter):
+    generator = random.Random(delimiter)
+    captions = ["".join(generator.choices('a,;\t"\n\\é #', k=9)) + "z" for _ in range(1200)]
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerows([("path", "caption"), *(("a.mp4", c) for c in captions)])
+    found = rows(write("m.csv", text.getvalue()))
+    assert [row.captions for row in found] == [(caption.strip(),) for caption in captions]
+    assert [row.order for row in found] == [(0, n) for n in range(1200)]
+
+
+BAD_TABLE_ROWS = ["x.mp4,c", "x.mp4,c,0,1,2", ",c,0,1", "x.mp4,c,2,1", "x.mp4,c,nan,1", 'x.mp4,"c,0,1']
+BAD_JSON_ROWS = ['{"path": "x', '{"path": }', "7", "{}", '{"path": "\\ud800"}']
+FAULTY = [
+    *(
+        ("m.csv", f'path,caption,start,end\n{bad}\nb.mp4,c,0,1\nc.mp4,"c",0,1\n')
+        for bad in [*BAD_TABLE_ROWS, "x\0.mp4,c,0,1", "ftp://x/x.mp4,c,0,1", f"x.mp4,{'c' * 2_100_000},0,1"]
+    ),
+    *(
+        ("m.jsonl", f'\n{bad}\n{{"path": "b.mp4"}}\n{{"path": "c.mp4"}}')
+        for bad in [*BAD_JSON_ROWS, "[" * 5000 + "]"]
+    ),
+    *(("m.json", f'["a.mp4", {bad}, {{"path": "b.mp4"}}, {{"path": "c.mp4"}}]') for bad in BAD_JSON_ROWS),
+]
+
+
+@pytest.mark.parametrize(("name", "text"), FAULTY, ids=range(len(FAULTY)))
+def test_a_malformed_row_costs_that_row_only(rows, write, name, text):
+    found = rows(write(name, text))
+    assert [(r.reason, r.row) for r in found if isinstance(r, Rejection)] == [(Reason.MALFORMED_ROW, 2)]
+    assert [row.source_id for row in found[-2:]] == ["b.mp4", "c.mp4"]
+
+
+@pytest.mark.parametrize(
+    ("content", "flag", "value"),
+    [
+        ("path,caption\na.mp4,привет\n".encode("cp1251"), "encoding", "cp1251"),
+        ("video,path\na.mp4,b.mp4\n", "path_column", "video"),
+        ("path,text,prompt\na.mp4,x,y\n", "caption_column", "Prompt"),
+        ("a.mp4,a dog\n", "caption_column", "column_2"),
+        ("path;start;end\na.mp4;1,500;2,500\n", "decimal_comma", True),
+        ("id,caption\na,x\n", "path_template", "{id}.mp4"),
+    ],
+)
+def test_ambiguity_names_the_flag_that_settles_it(rows, write, tmp_path, content, flag, value):
+    manifest = write("m.csv", content)
+    with pytest.raises(RecipeError, match=f"--{flag}"):
+        rows(manifest)
+    assert [row.uri for row in rows(manifest, **{flag: value})] == [f"{tmp_path}/a.mp4"]
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_long_json_array_is_streamed(rows, write, indent):
+    items = [{"video": f"{n}.mp4", "note": "x" * 2000} for n in range(1500)]
+    items[-1]["caption"] = "late"
+    found = rows(write("m.json", json.dumps(items, indent=indent)))
+    assert [row.source_id for row in found] == [item["video"] for item in items]
+    assert found[-1].captions == ("late",)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_parquet_keeps_types(rows, write, pack):
+    file = io.BytesIO()
+    pq.write_table(pa.table({"Path": ["a.mp4"], "n": [7], "code": ["007"], "tags": [["x"]]}), file)
+    [row] = rows(write("m.parquet", pack(file.getvalue())))
+    assert row.meta == {"n": 7, "code": "007", "tags": '["x"]'}
+
+
+@pytest.mark.parametrize(
+    "content", ["", "path\n", b"PK\x03\x04", b"PAR1", gzip.compress(CLEAN.encode())[:30]]
+)
+def test_an_empty_or_damaged_manifest_is_wrong_usage(rows, write, content):
+    with pytest.raises(RecipeError, match=r"m\.csv"):
+        rows(write("m.csv", content))
+
+
+def test_credentials_stay_in_the_uri(rows, write):
+    url = "https://me:hush@example.invalid/a.mp4?token=hush"
+    row, rejection = rows(write("m.csv", f"url,page\n{url},see {url}\n{url},1,2\n"))
+    assert row.uri == url
+    assert "hush" not in repr((row.source_id, row.meta, rejection))
