@@ -69,7 +69,13 @@ def resolve(name: str, root: str) -> str:
     uri = _joined(root, name.replace("\\", "/"))
     if (name.isascii() and "\\" not in name) or not storage.is_local(uri):
         return uri
-    return next(filter(os.path.lexists, [uri, *(_joined(root, s) for s in _spellings(name))]), uri)
+    spelled = [_on_disk(uri), *(_on_disk(_joined(root, s)) for s in _spellings(name))]
+    return next(filter(os.path.lexists, spelled), spelled[0])
+
+
+def _on_disk(path: str) -> str:
+    """In an ASCII locale, Python can open a UTF-8 name only by its bytes."""
+    return os.fsdecode(path.encode(errors="surrogateescape"))
 
 
 def _checked_url(url: str, scheme: str) -> str:
@@ -105,4 +111,5 @@ def relative_id(uri: str, root: str) -> str:
         uri = unquote(uri[len(prefix) :]) if is_web(uri) else uri[len(prefix) :]
     elif storage.is_local(uri) and storage.is_local(root):
         uri = posixpath.relpath(uri, root)
-    return unicodedata.normalize("NFC", valid_utf8(uri))
+    decoded = uri.encode(errors="surrogateescape").decode(errors="surrogateescape")  # whatever the locale
+    return unicodedata.normalize("NFC", valid_utf8(decoded))

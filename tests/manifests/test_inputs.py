@@ -93,3 +93,15 @@ def test_importing_is_light():
     heavy = "{'apache_beam', 'av', 'torch', 'pyarrow'}"
     code = f"import sys, clipmill.manifests; assert not {heavy} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_an_ascii_locale_reads_accented_names(write):
+    write("é.mp4")
+    code = (
+        "import os, sys; from clipmill.manifests import read_rows; import clipmill.recipe.inputs as inputs;"
+        "[row] = read_rows(inputs.InputSettings(input=(sys.argv[1],)));"
+        "assert os.path.exists(row.uri) and row.source_id == '\\xe9.mp4'"
+    )
+    environment = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0"}
+    command = [sys.executable, "-c", code, write("m.csv", "path\né.mp4\n")]
+    assert subprocess.run(command, env=environment).returncode == 0
