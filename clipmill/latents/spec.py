@@ -148,7 +148,7 @@ def normalise(latent: NDArray[Any], vae: Mapping[str, Any]) -> NDArray[np.float3
     """A raw (..., C, t, h, w) latent as the family's pipeline scales it, given `Models.to_json()["vae"]`."""
     constants = vae["normalisation"]
     mean, std = (_per_latent_frame(constants[name], latent.shape[-3]) for name in ("mean", "std"))
-    return (latent.astype(np.float32) - mean) * np.float32(constants["scale"]) / std
+    return np.asarray((latent.astype(np.float32) - mean) * constants["scale"] / std, np.float32)
 
 
 def _per_latent_frame(values: list[Any], frames: int) -> NDArray[np.float32]:

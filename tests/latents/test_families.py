@@ -49,9 +49,9 @@ def test_an_image_vae_gives_each_frame_its_own_posterior(saved):
 @pytest.mark.parametrize(
     ("kind", "shape"),
     [
-        ("wan", (5, 272, 208)),
+        ("wan", (5, 272, 16)),
         ("wan22", (1, 416, 544)),
-        ("hunyuan", (1, 272, 208)),
+        ("hunyuan", (5, 16, 272)),
         ("ltx", (1, 32, 576)),
         ("cogvideox", (1, 16, 400)),
         ("vidtok", (5, 8, 272)),

@@ -48,7 +48,7 @@ def _convolution(source: Any, kernels: Kernels, norm: Any = None) -> Layer:
     def run(chunks: Chunks) -> Chunks:
         history: History = {}
         fill = _activation(norm, chunks, kernels) if norm else copy
-        return [conv(chunk, history, fill).add_(conv.bias) for chunk in chunks]
+        return [conv(chunk, history, fill) for chunk in chunks]
 
     return run
 
@@ -61,10 +61,10 @@ def _residual(block: Any, kernels: Kernels) -> Layer:
     def run(chunks: Chunks) -> Chunks:
         history: History = {}
         fill = _activation(first_norm, chunks, kernels)
-        hidden = [first(chunk, history, fill) for chunk in chunks]
+        hidden = [first(chunk, history, fill, biased=False) for chunk in chunks]
         fill = _activation(second_norm, hidden, kernels, first.bias)
         for index, chunk in enumerate(chunks):  # replaced one by one, so only two whole activations are alive
-            y = second(hidden[index], history, fill)
+            y = second(hidden[index], history, fill, biased=False)
             hidden[index] = kernels.add(y, second.bias, shortcut(chunk) if shortcut else chunk)
         return hidden
 
@@ -100,7 +100,7 @@ def _group_norm(norm: Any, chunks: Chunks, kernels: Kernels, bias: Tensor | floa
     """The (B, C) scale and shift for which x * scale + shift is norm(x + bias)."""
 
     def group_mean(values: Tensor) -> Tensor:
-        groups = values.unflatten(1, (norm.num_groups, -1))
+        groups = values.view(len(values), norm.num_groups, -1)
         return groups.mean(2, keepdim=True).expand_as(groups).flatten(1)
 
     count = sum(chunk.shape[1:4].numel() for chunk in chunks)

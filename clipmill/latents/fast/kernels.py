@@ -136,7 +136,9 @@ def _run_compiled(step: _Step, arguments: tuple[Tensor | None, ...]) -> Any:
         for tensor in arguments:
             if tensor is not None:  # a known channel count lets a pixel's norm stay in registers
                 torch._dynamo.mark_static(tensor, tensor.ndim - 1)
-        with torch._dynamo.config.patch(limits), torch.fx.experimental._config.patch(use_duck_shape=False):
+        # With duck shapes, two sizes that are equal by chance would be taken to be equal always.
+        shapes: Any = torch.fx.experimental._config
+        with torch._dynamo.config.patch(limits), shapes.patch(use_duck_shape=False):
             return function(*arguments)
 
 

@@ -21,7 +21,7 @@ def copy(x: Tensor, out: Tensor) -> None:
 
 
 class CausalConv:
-    """A 3x3x3 convolution that sees no later frame. Its bias is left to the step that follows.
+    """A 3x3x3 convolution that sees no later frame.
 
     The activation before it is written straight into the padded input, so padding costs no pass of its own.
     """
@@ -35,9 +35,10 @@ class CausalConv:
         self._rim = int(replicate)  # zeros around a frame are the convolution's own business
         self.bias: Tensor = conv.bias
 
-    def __call__(self, x: Tensor, history: History, fill: Fill = copy) -> Tensor:
-        padded = self._padded(x, history.get(self), fill)
-        y = convolve(padded, self._weight, None, self._stride, (0, 1 - self._rim, 1 - self._rim))
+    def __call__(self, x: Tensor, history: History, fill: Fill = copy, *, biased: bool = True) -> Tensor:
+        """cuDNN adds a bias in a pass of its own, so a next step that can do it for free asks for none."""
+        padded, bias = self._padded(x, history.get(self), fill), self.bias if biased else None
+        y = convolve(padded, self._weight, bias, self._stride, (0, 1 - self._rim, 1 - self._rim))
         history[self] = padded[:, y.shape[1] * self._stride[0] :].clone()
         return y
 

@@ -31,7 +31,7 @@ def _encode(vae: Any, encode: Callable[[Tensor], Tensor], video: Tensor) -> Tens
 
 
 def _patchify(video: Tensor, size: int) -> Tensor:
-    cells = video.unflatten(4, (-1, size)).unflatten(3, (-1, size))
+    cells: Tensor = video.unflatten(4, (-1, size)).unflatten(3, (-1, size))
     return cells.permute(0, 1, 6, 4, 2, 3, 5).flatten(1, 3)
 
 
@@ -57,7 +57,8 @@ def _in_tiles(vae: Any, encode: Callable[[Tensor], Tensor], video: Tensor, ratio
 def _encoder(vae: Any, kernels: Kernels) -> Callable[[Tensor], Tensor]:
     source, width = vae.encoder, vae.config.base_dim
     blocks = [_layer(block, kernels) for block in (*source.down_blocks, source.mid_block)]
-    run = _chain([_stem(source.conv_in), *blocks, _head(source, vae.quant_conv, kernels)])
+    stem = CausalConv(source.conv_in, replicate=False, takes_pixels=True)
+    run = _chain([stem, *blocks, _head(source, vae.quant_conv, kernels)])
 
     def encode(video: Tensor) -> Tensor:
         history: History = {}
@@ -81,15 +82,10 @@ def _chain(layers: list[Layer]) -> Layer:
     return run
 
 
-def _stem(source: Any) -> Layer:
-    conv = CausalConv(source, replicate=False, takes_pixels=True)
-    return lambda x, history: conv(x, history).add_(conv.bias)
-
-
 def _head(encoder: Any, quant_conv: Any, kernels: Kernels) -> Layer:
     conv, project = CausalConv(encoder.conv_out, replicate=False), pointwise(quant_conv)
     activate = partial(kernels.rms_silu, bias=None, gain=encoder.norm_out.gamma.flatten())
-    return lambda x, history: project(conv(x, history, activate).add_(conv.bias))
+    return lambda x, history: project(conv(x, history, activate))
 
 
 def _residual(block: Any, kernels: Kernels) -> Layer:
@@ -99,7 +95,8 @@ def _residual(block: Any, kernels: Kernels) -> Layer:
     shortcut = pointwise(block.conv_shortcut) if block.in_dim != block.out_dim else None
 
     def run(x: Tensor, history: History) -> Tensor:
-        y = second(first(x, history, before_first), history, before_second)
+        y = first(x, history, before_first, biased=False)
+        y = second(y, history, before_second, biased=False)
         return kernels.add(y, second.bias, shortcut(x) if shortcut else x)
 
     return run
@@ -133,7 +130,7 @@ def _halve_space(conv: Any) -> Layer:
 
     def run(x: Tensor, history: History) -> Tensor:
         frames = functional.conv2d(x.flatten(0, 1).permute(0, 3, 1, 2), weight, bias, stride=2, padding=1)
-        return frames.permute(0, 2, 3, 1).contiguous().unflatten(0, x.shape[:2])
+        return frames.permute(0, 2, 3, 1).contiguous().view(*x.shape[:2], *frames.shape[2:], -1)
 
     return run
 
@@ -163,8 +160,9 @@ def _pooled(x: Tensor, in_time: int, in_space: int, channels: int) -> Tensor:
     """Wan 2.2's shortcut: folds each cell into the channels, and averages neighbouring channels."""
     if x.shape[1] % in_time:
         x = torch.cat([torch.zeros_like(x[:, :1]), x], dim=1)
-    cells = x.unflatten(3, (-1, in_space)).unflatten(2, (-1, in_space)).unflatten(1, (-1, in_time))
-    return cells.permute(0, 1, 3, 5, 7, 2, 4, 6).flatten(4).unflatten(4, (channels, -1)).mean(5)
+    cells: Tensor = x.unflatten(3, (-1, in_space)).unflatten(2, (-1, in_space)).unflatten(1, (-1, in_time))
+    folded = cells.permute(0, 1, 3, 5, 7, 2, 4, 6)
+    return folded.reshape(*folded.shape[:4], channels, -1).mean(5)
 
 
 LAYERS: dict[str, Callable[[Any, Kernels], Layer]] = {
