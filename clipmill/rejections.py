@@ -9,6 +9,7 @@ class Stage(StrEnum):
     PROBE = "probe"
     PLAN = "plan"
     RENDER = "render"
+    ENCODE = "encode"
 
 
 class Reason(StrEnum):
@@ -25,6 +26,7 @@ class Reason(StrEnum):
     TOO_LARGE = "too_large"
     TOO_SHORT = "too_short"
     SPAN_OUTSIDE_VIDEO = "span_outside_video"
+    OVER_MAX_CLIPS = "over_max_clips"
     NON_FINITE_LATENT = "non_finite_latent"
 
 
