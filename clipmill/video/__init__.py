@@ -1,0 +1,1 @@
+"""From a video file to upright frames: probe, decode, convert. It runs in the worker processes."""

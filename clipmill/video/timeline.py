@@ -1,0 +1,86 @@
+"""When each frame of a video is on screen."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Integers = NDArray[np.int64]
+
+REORDER_DEPTH = 16  # how far a frame may be stored from its place: the most that H.264 and HEVC allow
+
+_FALLBACK_RATE = Fraction(25)  # FFmpeg's, for a stream that has no timing at all
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    ticks: Integers  # of each frame, rising from 0
+    tick_seconds: Fraction
+    end_seconds: Fraction
+    rate: Fraction | None  # None where the rate varies
+
+    def __len__(self) -> int:
+        return len(self.ticks)
+
+    def seconds(self, frame: int) -> Fraction:
+        """When a frame appears; one past the last gives the end."""
+        return int(self.ticks[frame]) * self.tick_seconds if frame < len(self) else self.end_seconds
+
+    @classmethod
+    def of(
+        cls, stamps: Sequence[int], tick_seconds: Fraction, last_ticks: int, claimed_rates: Iterable[Fraction]
+    ) -> Self:
+        """From rising timestamps. A header's rate counts only if they bear it out."""
+        ticks = np.array(stamps, np.int64) - stamps[0]
+        measured = (
+            [(len(ticks) - 1) / (int(ticks[-1]) * tick_seconds)] if len(ticks) > 1 else [_FALLBACK_RATE]
+        )
+        rate = next((r for r in (*claimed_rates, *measured) if _is_rate_of(ticks, r * tick_seconds)), None)
+        if rate and (last_ticks <= 0 or abs(last_ticks - 1 / (rate * tick_seconds)) <= 1):
+            return cls(ticks, tick_seconds, len(ticks) / rate, rate)  # free of the container's rounding
+        last_ticks = last_ticks if last_ticks > 0 else int(ticks[-1] - ticks[-2])
+        return cls(ticks, tick_seconds, (int(ticks[-1]) + last_ticks) * tick_seconds, rate)
+
+
+def _is_rate_of(ticks: Integers, frames_a_tick: Fraction) -> bool:
+    drift = ticks - np.arange(len(ticks)) / float(frames_a_tick)
+    return bool(np.abs(drift).max() < 0.999) and frames_a_tick <= 1
+
+
+def mend_stamps(stamps: Sequence[int | None], usual_step: int, longest_step: int | None) -> list[int]:
+    """Rising timestamps for frames in display order, from ones that are missing, shuffled or restart.
+
+    A step over `longest_step` is a break in the clock, as where recordings were joined, and is closed.
+    """
+    known = _unshuffle([stamp for stamp in stamps if stamp is not None])
+    steps = [b - a for a, b in pairwise(known) if b > a]
+    if steps and len(known) == len(stamps):
+        usual_step = int(np.median(steps))
+    in_order = iter(known)
+    mended: list[int] = []
+    shift = 0
+    for stamp in stamps:
+        expected = mended[-1] + usual_step if mended else 0
+        time = expected if stamp is None else next(in_order) + shift
+        step = time - expected + usual_step
+        if not mended or step < -usual_step or (longest_step is not None and step > longest_step):
+            shift += expected - time
+            time = expected
+        mended.append(max(time, mended[-1] + 1) if mended else time)
+    return mended
+
+
+def _unshuffle(stamps: list[int]) -> list[int]:
+    """Sorts stamps that a container attached in decoding order, but not across a restart of the clock."""
+    runs: list[list[int]] = [[]]
+    recent: list[int] = []
+    for stamp in stamps:
+        if recent and stamp <= min(recent) and stamp < recent[-1] and (len(recent) > 3 or stamp in recent):
+            runs.append([])
+        runs[-1].append(stamp)
+        recent = runs[-1][-REORDER_DEPTH:]
+    return [stamp for run in runs for stamp in sorted(run)]
