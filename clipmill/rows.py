@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from clipmill.rejections import Rejected, Rejection, Stage
-from clipmill.storage import redact
+from clipmill.storage import public_uri, valid_utf8
 
 Cell = str | int | float | bool
 
@@ -25,7 +25,7 @@ class Row:
     """One video, or one span of it, with its annotations."""
 
     source_id: str
-    uri: str  # an absolute path or a URL, credentials included: `redact` it before it is stored or shown
+    uri: str  # an absolute path or a URL, credentials included: store or show its `public_uri`
     span: Span = WHOLE_VIDEO
     captions: tuple[str, ...] = ()
     label: str | None = None
@@ -35,6 +35,5 @@ class Row:
     order: tuple[int, int] = (0, 0)  # the input's position, then the row's within that input
 
     def rejected(self, stage: Stage, fault: Rejected) -> Rejection:
-        return Rejection(
-            redact(self.uri), self.manifest, self.number, stage, fault.reason, fault.detail, self.source_id
-        )
+        uri, detail = public_uri(self.uri), valid_utf8(fault.detail)
+        return Rejection(uri, self.manifest, self.number, stage, fault.reason, detail, self.source_id)

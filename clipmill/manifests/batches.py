@@ -25,7 +25,6 @@ from clipmill.manifests.records import (
     column_name,
     malformed,
     public,
-    public_uri,
 )
 from clipmill.manifests.templates import fill
 from clipmill.manifests.text import read_small_text
@@ -33,7 +32,7 @@ from clipmill.manifests.times import parse_span
 from clipmill.recipe.inputs import InputSettings
 from clipmill.rejections import Reason, Rejected, Rejection, Stage
 from clipmill.rows import WHOLE_VIDEO, Row, Span
-from clipmill.storage import store_for
+from clipmill.storage import public_uri, store_for
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?")
 

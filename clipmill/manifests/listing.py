@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from clipmill import storage
 from clipmill.errors import RecipeError
-from clipmill.manifests.records import public_uri
+from clipmill.storage import public_uri
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from clipmill.manifests.records import excerpt, public_uri
+from clipmill.manifests.records import excerpt
 from clipmill.rejections import Reason, Rejected, Rejection, Stage
 from clipmill.rows import Row, Span
-from clipmill.storage import redact
+from clipmill.storage import public_uri, redact
 
 
 def merge_rows(rows: Iterable[Row]) -> Iterator[Row | Rejection]:
@@ -16,8 +16,7 @@ def merge_rows(rows: Iterable[Row]) -> Iterator[Row | Rejection]:
     labelled: dict[Span, Row] = {}
     for row in ordered:
         if conflict := _other_video(row, ordered[0]) or _other_label(row, labelled):
-            rejection = row.rejected(Stage.MANIFEST, Rejected(Reason.DUPLICATE_ID, conflict))
-            yield replace(rejection, source_uri=public_uri(row.uri))
+            yield row.rejected(Stage.MANIFEST, Rejected(Reason.DUPLICATE_ID, conflict))
         else:
             by_span.setdefault(row.span, []).append(row)
     yield from map(_merged, by_span.values())

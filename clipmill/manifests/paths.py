@@ -7,8 +7,9 @@ import unicodedata
 from urllib.parse import quote, unquote
 
 from clipmill import storage
-from clipmill.manifests.records import excerpt, malformed, valid_utf8
+from clipmill.manifests.records import excerpt, malformed
 from clipmill.rejections import Reason, Rejected
+from clipmill.storage import valid_utf8
 
 _MOVING = (
     "264 265 3g2 3gp 3gpp amv apng asf av1 avi bik divx dv f4v flv gif gxf h261 h263 h264 h265 hevc ismv ivf "

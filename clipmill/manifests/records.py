@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from clipmill.rejections import Reason, Rejected
 from clipmill.rows import Cell
-from clipmill.storage import redact
+from clipmill.storage import redact, valid_utf8
 
 Fields = Mapping[str, Any]
 
@@ -18,7 +18,6 @@ MAX_ROW_CHARACTERS = 1_000_000
 TOO_LONG = f"the row is longer than {MAX_ROW_CHARACTERS:,} characters"
 
 _URL = re.compile(r"""https?://[^\s"'<>\\]+""", re.IGNORECASE)
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Record(NamedTuple):
@@ -51,23 +50,9 @@ def named(headers: Iterable[str], values: Iterable[Any]) -> Fields:
     return dict(zip(column_names(tuple(headers)), values, strict=True))
 
 
-def valid_utf8(text: str) -> str:
-    """Spells out the undecodable bytes of a file name as `\\xe9`, so that distinct names stay distinct."""
-    return text if text.isascii() else _SURROGATE.sub(_spell_out, text)
-
-
-def _spell_out(surrogate: re.Match[str]) -> str:
-    code = ord(surrogate[0])
-    return f"\\x{code - 0xDC00:02x}" if 0xDC80 <= code <= 0xDCFF else f"\\u{code:04x}"
-
-
 def public(text: str) -> str:
     """The text as it may be stored or shown: valid UTF-8, with no credentials in its URLs."""
     return valid_utf8(_URL.sub(lambda url: redact(url[0]), text) if "://" in text else text)
-
-
-def public_uri(uri: str) -> str:
-    return valid_utf8(redact(uri))
 
 
 def excerpt(text: str) -> str:

@@ -12,12 +12,13 @@ from clipmill.manifests.columns import FOLDER, find_layout
 from clipmill.manifests.formats import has_manifest_name, is_manifest, read_records
 from clipmill.manifests.labels import Classes, read_label_map
 from clipmill.manifests.listing import Glob, is_folder, parse_glob
-from clipmill.manifests.records import Fields, Record, as_text, column_name, public_uri
+from clipmill.manifests.records import Fields, Record, as_text, column_name
 from clipmill.manifests.text import open_bytes
 from clipmill.manifests.times import uses_decimal_comma
 from clipmill.recipe.inputs import InputSettings
 from clipmill.rejections import Rejection
 from clipmill.rows import Row
+from clipmill.storage import public_uri
 
 BATCH_SIZE = 1000
 

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from typing import BinaryIO, NamedTuple, cast
 
 from clipmill.errors import RecipeError
-from clipmill.manifests.records import MAX_ROW_CHARACTERS, public_uri
-from clipmill.storage import store_for
+from clipmill.manifests.records import MAX_ROW_CHARACTERS
+from clipmill.storage import public_uri, store_for
 
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",

@@ -1,1 +1,101 @@
-"""A build's settings."""
+"""A build's settings. Each is declared once, in a section; flags, config keys and docs follow from that."""
+
+import dataclasses
+import difflib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from clipmill import storage
+from clipmill.errors import RecipeError
+from clipmill.recipe.clips import ClipSettings
+from clipmill.recipe.config import read_config, read_preset
+from clipmill.recipe.fields import Declaration
+from clipmill.recipe.inputs import InputSettings
+from clipmill.recipe.models import ModelSettings
+from clipmill.recipe.outputs import OutputSettings, PayloadSettings, ShardSettings, WorkerSettings
+
+# Setting one of a group replaces the others that a config or preset has set.
+_RIVALS = [{"size", "buckets"}, {"samples_per_shard", "num_shards", "shard_size"}]
+_NOT_RECORDED = {"output", "overwrite", "workers", "timeout"}  # they describe a run, not its result
+
+
+@dataclass(frozen=True)
+class Recipe:
+    input: InputSettings
+    output: OutputSettings
+    clips: ClipSettings
+    payloads: PayloadSettings
+    models: ModelSettings
+    shards: ShardSettings
+    workers: WorkerSettings
+
+    @classmethod
+    def parse(cls, **settings: Any) -> Self:
+        """From settings named and written as the flags are. They win over `config`, and that over `preset`."""
+        config = read_config(str(settings["config"])) if settings.get("config") else {}
+        preset = settings.get("preset") or config.get("preset")
+        values = _overlay([read_preset(str(preset)) if preset else {}, config, settings])
+        for name in ("input", "output"):
+            if values.get(name) is None:
+                raise RecipeError(f"--{name} is required")
+        return cls.from_values(values)
+
+    @classmethod
+    def from_values(cls, values: Mapping[str, Any]) -> Self:
+        for name in values.keys() - {name for _, name, _, _ in declarations()}:
+            raise RecipeError(unknown_flag(f"--{name}"))
+        sections: dict[str, dict[str, Any]] = {section.name: {} for section in dataclasses.fields(cls)}
+        for section, name, _, declared in declarations():
+            if values.get(name) is not None:
+                sections[section][name] = _parse(name, declared, values[name])
+        return cls(**{name: section_type(name)(**parsed) for name, parsed in sections.items()})
+
+    def to_json(self) -> dict[str, Any]:
+        """What `dataset.json` records: `from_values` reads it back."""
+        named = ((name, getattr(getattr(self, section), name)) for section, name, _, _ in declarations())
+        return {name: _plain(value) for name, value in named if name not in _NOT_RECORDED}
+
+
+def section_type(section: str) -> Any:
+    return Recipe.__annotations__[section]
+
+
+def declarations() -> Iterator[tuple[str, str, Any, Declaration]]:
+    """Each setting's section, name, default and declaration."""
+    for section in dataclasses.fields(Recipe):
+        for field in dataclasses.fields(section_type(section.name)):
+            yield section.name, field.name, field.default, field.metadata["setting"]
+
+
+def unknown_flag(flag: str, others: Iterable[str] = ()) -> str:
+    known = [f"--{name}" for _, name, _, _ in declarations()] + ["--config", "--preset"]
+    close = difflib.get_close_matches(flag, known, 1, 0.7) or difflib.get_close_matches(
+        flag, list(others), 1, 0.7
+    )
+    return f"there is no {flag}" + (f": did you mean {close[0]}?" if close else "; --help lists the flags")
+
+
+def _overlay(layers: list[dict[str, Any]]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for layer in layers:
+        given = {name: value for name, value in layer.items() if value is not None}
+        replaced = {name for rivals in _RIVALS if rivals & given.keys() for name in rivals}
+        values = {name: value for name, value in values.items() if name not in replaced} | given
+    return {name: value for name, value in values.items() if name not in ("config", "preset")}
+
+
+def _parse(name: str, declared: Declaration, value: Any) -> Any:
+    try:
+        return declared.parse(value)
+    except ValueError as error:
+        written = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+        raise RecipeError(f"--{name} is {storage.redact(written)!r}: {error}") from None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value] or None
+    if getattr(value, "denominator", None) == 1 and not isinstance(value, bool):
+        return int(value)
+    return value if isinstance(value, float | bool | None) else storage.public_uri(str(value))

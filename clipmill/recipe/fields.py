@@ -24,7 +24,9 @@ class Declaration:
 
 def setting(default: T, parse: Parser[Any], metavar: str, help: str, *, repeatable: bool = False) -> T:
     """A dataclass field that is also a flag and a config key."""
-    return dataclasses.field(default=default, metadata={"setting": Declaration(parse, metavar, help, repeatable)})
+    return dataclasses.field(
+        default=default, metadata={"setting": Declaration(parse, metavar, help, repeatable)}
+    )
 
 
 def text(value: Any) -> str:

@@ -5,9 +5,21 @@ from collections.abc import Callable
 from clipmill.errors import RecipeError, require
 from clipmill.storage.local import LocalStore
 from clipmill.storage.store import FileInfo, Store
-from clipmill.storage.uris import absolute, is_local, join, redact, scheme
+from clipmill.storage.uris import absolute, is_local, join, public_uri, redact, scheme, valid_utf8
 
-__all__ = ["FileInfo", "Store", "absolute", "is_local", "join", "redact", "scheme", "store_for"]
+__all__ = [
+    "FileInfo",
+    "Store",
+    "absolute",
+    "exists",
+    "is_local",
+    "join",
+    "public_uri",
+    "redact",
+    "scheme",
+    "store_for",
+    "valid_utf8",
+]
 
 
 def store_for(uri: str) -> Store:
@@ -18,6 +30,14 @@ def store_for(uri: str) -> Store:
             "use a path, gs://, s3://, http:// or https://"
         )
     return _STORES[scheme(uri)]()
+
+
+def exists(uri: str) -> bool:
+    try:
+        store_for(uri).stat(uri)
+    except FileNotFoundError:
+        return False
+    return True
 
 
 # Each client library is slow to import, so it waits for the first URI that needs it.

@@ -4,6 +4,7 @@ import os
 import re
 from urllib.parse import quote, unquote, urlsplit
 
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
 # The second form is a password with a raw `/`, `?` or `#` in it: what follows its colon is no port.
 _USER = re.compile(r"(?<=://)(?:[^/?#]*@|[^/?#:\[]*:(?!\d*(?:[/?#]|$))[^@]*@)")
@@ -85,3 +86,18 @@ def _redact_nested(value: str) -> str:
     inner = unquote(value)
     redacted = redact(inner)
     return value if redacted == inner else quote(redacted, safe="")
+
+
+def public_uri(uri: str) -> str:
+    """The URI as it may be stored or shown."""
+    return valid_utf8(redact(uri))
+
+
+def valid_utf8(text: str) -> str:
+    """Spells out the undecodable bytes of a file name as `\\xe9`, so that distinct names stay distinct."""
+    return text if text.isascii() else _SURROGATE.sub(_spell_out, text)
+
+
+def _spell_out(surrogate: re.Match[str]) -> str:
+    code = ord(surrogate[0])
+    return f"\\x{code - 0xDC00:02x}" if 0xDC80 <= code <= 0xDCFF else f"\\u{code:04x}"

@@ -1,0 +1,51 @@
+"""A video's clips, from its probe and its rows."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from clipmill.planning.frames import Cut, cut_span
+from clipmill.planning.keys import sample_key
+from clipmill.planning.sizes import clip_size
+from clipmill.recipe.clips import ClipSettings, Size
+from clipmill.rejections import Reason, Rejected, Rejection, Stage
+from clipmill.rows import Row
+from clipmill.samples import Clip
+from clipmill.video.info import VideoInfo
+
+
+def plan_clips(
+    info: VideoInfo, rows: Iterable[Row], settings: ClipSettings, size_multiple: int = 1
+) -> Iterator[Clip | Rejection]:
+    """Each row gives at least one clip, or a rejection."""
+    size = clip_size(Size(*info.geometry.display_size), settings, size_multiple)
+    allowed = settings.max_clips
+    for row in sorted(
+        rows, key=lambda row: (row.span.start_seconds, row.span.end_seconds or 0, row.source_id)
+    ):
+        try:
+            if allowed == 0:
+                raise Rejected(Reason.OVER_MAX_CLIPS, f"earlier spans gave all {settings.max_clips} clips")
+            cuts = list(islice(_cuts(info, row, settings), allowed))
+        except Rejected as fault:
+            yield row.rejected(Stage.PLAN, fault)
+            continue
+        allowed = allowed and allowed - len(cuts)
+        for cut in cuts:
+            key = sample_key(row.source_id, row.span, cut.position)
+            yield Clip(
+                key,
+                row,
+                cut.frame_indices,
+                cut.start_seconds,
+                cut.end_seconds,
+                cut.fps,
+                size.width,
+                size.height,
+            )
+
+
+def _cuts(info: VideoInfo, row: Row, settings: ClipSettings) -> Iterable[Cut]:
+    if info.still:
+        fps = float(settings.fps or 1)
+        return [Cut(0, (0,), 0.0, 1 / fps, fps)]
+    return cut_span(info.timeline, row.span, settings)

@@ -1,0 +1,21 @@
+"""Samples' names."""
+
+import re
+import unicodedata
+
+from clipmill.hashing import digest
+from clipmill.rows import Span
+
+_SLUG_LETTERS, _HASH_DIGITS = 40, 20  # 80 bits: among a billion clips, a one in a million chance of any clash
+
+
+def sample_key(source_id: str, span: Span, position: int) -> str:
+    """Dot-free ASCII that depends on nothing else, so it survives new rows and a moved folder."""
+    end = None if span.end_seconds is None else float(span.end_seconds)
+    return f"{_slug(source_id)}-{digest(source_id, float(span.start_seconds), end, position)[:_HASH_DIGITS]}"
+
+
+def _slug(source_id: str) -> str:
+    stem = re.sub(r"\.[A-Za-z0-9]{2,4}$", "", source_id.rsplit("/", 1)[-1])
+    letters = unicodedata.normalize("NFKD", stem).encode("ascii", "ignore").decode()
+    return re.sub(r"[^A-Za-z0-9]+", "_", letters)[:_SLUG_LETTERS].strip("_") or "clip"

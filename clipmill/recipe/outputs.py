@@ -1,0 +1,95 @@
+"""Settings that say what is stored, where, and how the work runs."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from clipmill.errors import RecipeError
+from clipmill.recipe.fields import boolean, choice, integer, number, setting, several
+from clipmill.recipe.inputs import location
+
+_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+
+
+def byte_count(value: Any) -> int:
+    parts = re.fullmatch(r"(\d+(?:\.\d+)?(?:e\d\d?)?)\s*([kmgt]?)(i?)b?", str(value).strip().lower())
+    count = parts and int(float(parts[1]) * (1024 if parts[3] else 1000) ** _UNITS[parts[2]])
+    if not count or count < 1000:
+        raise ValueError("expected a size of at least 1KB with its unit, like 500MB or 1GiB")
+    return count
+
+
+def payloads(value: Any) -> tuple[str, ...]:
+    names = several(choice("mp4", "npy", "jpg", "pt", "source", "none"))(value)
+    if "none" in names and len(names) > 1:
+        raise ValueError("`none` cannot go with another payload")
+    return tuple(sorted(names))
+
+
+@dataclass(frozen=True)
+class PayloadSettings:
+    """Payloads"""
+
+    payload: tuple[str, ...] = setting(
+        ("mp4",), payloads, "KINDS", "any of mp4, npy, jpg, pt and source; or none", repeatable=True
+    )
+    crf: int = setting(18, integer(0, 51), "N", "the quality of `mp4`: lower is better and larger")
+    jpeg_quality: int = setting(95, integer(1, 100), "N", "the quality of `jpg`: higher is better and larger")
+    decoder: str = setting(
+        "pyav",
+        choice("pyav", "decord", "nvdec"),
+        "NAME",
+        "pyav, decord or nvdec; PyAV takes over the files that the other two cannot do",
+    )
+    captions_in_shards: bool = setting(
+        True,
+        boolean,
+        "BOOL",
+        "false keeps captions in the index alone, so that editing one rewrites no shard",
+    )
+
+
+@dataclass(frozen=True)
+class ShardSettings:
+    """Shards"""
+
+    samples_per_shard: int | None = setting(None, integer(1), "N", "the most samples in a shard")
+    num_shards: int | None = setting(None, integer(1), "N", "how many shards this build writes")
+    shard_size: int | None = setting(
+        None, byte_count, "BYTES", "about this much in a shard; by default 500MB"
+    )
+    shuffle: bool = setting(True, boolean, "BOOL", "shuffle across shards; false keeps the input's order")
+    seed: int = setting(0, integer(0), "N", "the seed of that shuffle")
+
+    def __post_init__(self) -> None:
+        given = [
+            f"--{name}" for name in ("samples_per_shard", "num_shards", "shard_size") if getattr(self, name)
+        ]
+        if len(given) > 1:
+            raise RecipeError(f"{' and '.join(given)} each size the shards: give one of them")
+
+
+@dataclass(frozen=True)
+class OutputSettings:
+    """Output"""
+
+    output: str = setting("", location, "FOLDER", "the dataset's folder or URI; required")
+    append: bool = setting(False, boolean, "BOOL", "keep committed samples that the input does not list")
+    overwrite: bool = setting(
+        False, boolean, "BOOL", "allow a commit that discards stored payloads or over a tenth of the samples"
+    )
+    max_reject_rate: float = setting(
+        0.5, number(0, 1), "SHARE", "the share of unreadable sources above which the build fails"
+    )
+
+
+@dataclass(frozen=True)
+class WorkerSettings:
+    """Workers"""
+
+    workers: int | None = setting(
+        None, integer(1, 1024), "N", "decoding processes; by default the usable cores"
+    )
+    timeout: float = setting(
+        120, number(0.5, 1e6), "SECONDS", "the time without progress that rejects a video"
+    )

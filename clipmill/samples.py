@@ -1,0 +1,49 @@
+"""A clip, and the sample that it becomes once its bytes are stored."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from clipmill.rows import Row
+
+NO_CLASS = -1  # in a dataset with classes, the number of a sample without one
+
+
+@dataclass(frozen=True, slots=True)
+class Clip:
+    key: str
+    row: Row
+    frame_indices: tuple[int, ...]
+    start_seconds: float
+    end_seconds: float
+    fps: float
+    width: int
+    height: int
+
+    @property
+    def num_frames(self) -> int:
+        return len(self.frame_indices)
+
+    @property
+    def caption(self) -> str:
+        return self.row.captions[0] if self.row.captions else ""
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    """Where one member's bytes are: in a shard, or still in the staging area."""
+
+    file: str  # relative to the dataset
+    offset: int
+    size: int
+    checksum: str  # of the bytes
+    fingerprint: str  # of all that went into them
+    decoder: str | None = None
+    shape: tuple[int, ...] | None = None  # of a model's output
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    clip: Clip
+    source_hash: str
+    members: Mapping[str, Member]  # by the name's ending in a shard, like `mp4` or `latent.npy`
+    class_number: int | None = None  # None where the dataset has no classes
