@@ -1,0 +1,110 @@
+"""`dataset.json`: the list of files that make one state of a dataset."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Self
+
+from clipmill import storage
+from clipmill.errors import DatasetError
+
+FORMAT_VERSION = 1
+HEAD = "dataset.json"
+SHARD_NAME = re.compile(r"shard_(\d{5,})\.tar")
+
+_COMMIT_NAME = re.compile(r"(\d+)\.json")
+
+
+def shard_name(number: int) -> str:
+    return f"shard_{number:05d}.tar"
+
+
+def shard_number(name: str) -> int | None:
+    match = SHARD_NAME.fullmatch(name)
+    return int(match[1]) if match else None
+
+
+def commit_name(number: int) -> str:
+    return f"commits/{number}.json"
+
+
+@dataclass(frozen=True)
+class Shard:
+    """With the field names that wids reads."""
+
+    url: str
+    nsamples: int
+    filesize: int
+
+
+@dataclass(frozen=True)
+class Commit:
+    commit: int
+    recipe: Mapping[str, Any]
+    versions: Mapping[str, str]
+    counts: Mapping[str, int]
+    members: Sequence[str]
+    identities: Mapping[str, str]  # for each computed member, a digest of the settings and weights behind it
+    classes: Sequence[str]
+    vae: Mapping[str, Any] | None
+    text_encoder: Mapping[str, Any] | None
+    image_encoder: Mapping[str, Any] | None
+    rejections: Mapping[str, Mapping[str, Any]]  # by reason: a count and an example
+    index: Sequence[str]
+    rejects: Sequence[str]
+    probes: Sequence[str]
+    next_shard: int
+    shardlist: Sequence[Shard]
+
+    @property
+    def files(self) -> list[str]:
+        return [*(shard.url for shard in self.shardlist), *self.index, *self.rejects, *self.probes]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format_version": FORMAT_VERSION, "wids_version": 1, **asdict(self)}
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(self.to_json(), indent=1).encode() + b"\n"
+
+    @classmethod
+    def from_bytes(cls, data: bytes, uri: str) -> Self:
+        try:
+            found = json.loads(data)
+            if found["format_version"] > FORMAT_VERSION:
+                raise DatasetError(
+                    f"{storage.redact(uri)} has format version {found['format_version']}, and this clipmill reads "
+                    f"up to {FORMAT_VERSION}: upgrade clipmill"
+                )
+            found["shardlist"] = [Shard(**_known(Shard, shard)) for shard in found["shardlist"]]
+            commit = cls(**_known(cls, found))
+        except (ValueError, KeyError, TypeError) as error:
+            raise DatasetError(f"{storage.redact(uri)} is damaged, or is not clipmill's: {error!r}") from None
+        for name in commit.files:
+            if name.startswith("/") or ".." in name.split("/"):
+                raise DatasetError(f"{storage.redact(uri)} names {name!r}, which is outside the dataset")
+        return commit
+
+
+def _known(record: Any, found: Mapping[str, Any]) -> dict[str, Any]:
+    return {field.name: found[field.name] for field in fields(record)}
+
+
+def read_commit(root: str, number: int | None = None) -> Commit:
+    """The newest commit, or the one with that number."""
+    uri = storage.join(root, HEAD if number is None else commit_name(number))
+    try:
+        return Commit.from_bytes(storage.store_for(uri).read(uri), uri)
+    except (FileNotFoundError, NotADirectoryError):
+        missing = (
+            f"is not a dataset: it has no {HEAD}"
+            if number is None
+            else f"has no commit {number}; was it pruned?"
+        )
+        raise DatasetError(f"{storage.redact(root)} {missing}") from None
+
+
+def commit_numbers(root: str) -> list[int]:
+    files = storage.store_for(root).list(storage.join(root, "commits"), recursive=False)
+    names = (_COMMIT_NAME.fullmatch(file.uri.rpartition("/")[2]) for file in files)
+    return sorted(int(name[1]) for name in names if name)

@@ -1,0 +1,142 @@
+"""The index: a sample as a row, and back."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from clipmill import storage
+from clipmill.dataset.annotations import ANNOTATIONS
+from clipmill.rows import Cell, Row, Span
+from clipmill.samples import NO_CLASS, Clip, Member, Sample
+
+_META = "meta_"
+_CELL_TYPES = {"str": pa.string(), "int": pa.int64(), "float": pa.float64(), "bool": pa.bool_()}
+_MEMBER_FIELDS = {
+    "offset": pa.int64(),
+    "size": pa.int64(),
+    "checksum": pa.string(),
+    "fingerprint": pa.string(),
+}
+_CLIP_FIELDS = {
+    "frame_indices": pa.list_(pa.int32()),
+    "start_seconds": pa.float64(),
+    "end_seconds": pa.float64(),
+    "num_frames": pa.int32(),
+    "height": pa.int32(),
+    "width": pa.int32(),
+    "fps": pa.float64(),
+    "caption": pa.string(),
+}
+
+
+def column(member: str, field: str) -> str:
+    """`mp4_offset`, `latent_size` and so on."""
+    return f"{member.partition('.')[0]}_{field}"
+
+
+def cell_type(cell: Cell) -> str:
+    """`float` also stands for the integers that a float holds exactly; see `common_type`."""
+    if isinstance(cell, int) and not isinstance(cell, bool) and abs(cell) > 2**53:
+        return "long" if abs(cell) < 2**63 else "str"
+    return type(cell).__name__
+
+
+def common_type(types: Iterable[str]) -> str:
+    """A column keeps the type that its manifests gave it, and is text where they disagree."""
+    found = set(types)
+    for name, fitting in (("bool", {"bool"}), ("int", {"int", "long"}), ("float", {"int", "float"})):
+        if found <= fitting:
+            return name
+    return "str"
+
+
+def index_table(samples: Iterable[Sample], members: Sequence[str], meta_types: Mapping[str, str]) -> pa.Table:
+    return pa.Table.from_pylist(
+        [_to_row(sample, meta_types) for sample in samples], _schema(members, meta_types)
+    )
+
+
+def samples_of(table: pa.Table, members: Sequence[str], first_position: int = 0) -> Iterator[Sample]:
+    """Their `order` puts them before any row of an input, in the order they have now."""
+    rows = (row for batch in table.to_batches(1024) for row in batch.to_pylist())
+    for position, row in enumerate(rows, first_position):
+        yield _from_row(row, members, position)
+
+
+def _schema(members: Sequence[str], meta_types: Mapping[str, str]) -> pa.Schema:
+    return pa.schema(
+        {
+            "key": pa.string(),
+            "source_id": pa.string(),
+            "source_uri": pa.string(),
+            "source_hash": pa.string(),
+            **_CLIP_FIELDS,
+            "captions": pa.list_(pa.string()),
+            "label": pa.int32(),
+            "label_name": pa.string(),
+            "span_start_seconds": pa.float64(),
+            "span_end_seconds": pa.float64(),
+            "decoder": pa.string(),
+            "shard": pa.string(),
+            **{column(member, name): kind for member in members for name, kind in _MEMBER_FIELDS.items()},
+            "latent_shape": pa.list_(pa.int32()),
+            **{_META + name: _CELL_TYPES[kind] for name, kind in sorted(meta_types.items())},
+        }
+    )
+
+
+def _to_row(sample: Sample, meta_types: Mapping[str, str]) -> dict[str, Any]:
+    clip, row, members = sample.clip, sample.clip.row, sample.members
+    return {
+        "key": clip.key,
+        "source_id": row.source_id,
+        "source_uri": storage.public_uri(row.uri),
+        "source_hash": sample.source_hash,
+        **{name: getattr(clip, name) for name in _CLIP_FIELDS},
+        "captions": row.captions,
+        "label": None if sample.class_number == NO_CLASS else sample.class_number,
+        "label_name": row.label,
+        "span_start_seconds": row.span.start_seconds,
+        "span_end_seconds": row.span.end_seconds,
+        "decoder": next((member.decoder for _, member in sorted(members.items()) if member.decoder), None),
+        "shard": members["json"].file,
+        **{
+            column(name, field): getattr(member, field)
+            for name, member in members.items()
+            for field in _MEMBER_FIELDS
+        },
+        "latent_shape": members["latent.npy"].shape if "latent.npy" in members else None,
+        **{_META + name: _as_type(cell, meta_types[name]) for name, cell in row.meta.items()},
+    }
+
+
+def _as_type(cell: Cell, kind: str) -> Cell:
+    return json.dumps(cell) if kind == "str" and not isinstance(cell, str) else cell
+
+
+def _from_row(cells: dict[str, Any], members: Sequence[str], position: int) -> Sample:
+    row = Row(
+        cells["source_id"],
+        cells["source_uri"],
+        Span(cells["span_start_seconds"], cells["span_end_seconds"]),
+        tuple(cells["captions"]),
+        cells["label_name"],
+        {
+            name.removeprefix(_META): cell
+            for name, cell in cells.items()
+            if name.startswith(_META) and cell is not None
+        },
+        order=(-1, position),
+    )
+    timing = (cells["start_seconds"], cells["end_seconds"], cells["fps"])
+    clip = Clip(cells["key"], row, tuple(cells["frame_indices"]), *timing, cells["width"], cells["height"])
+    return Sample(clip, cells["source_hash"], {member: member_of(cells, member) for member in members})
+
+
+def member_of(cells: Mapping[str, Any], member: str) -> Member:
+    offset, size, checksum, fingerprint = (cells[column(member, field)] for field in _MEMBER_FIELDS)
+    decoder = None if member in (*ANNOTATIONS, "source", "text.npy") else cells["decoder"]
+    shape = tuple(cells["latent_shape"]) if member == "latent.npy" else None
+    return Member(cells["shard"], offset, size, checksum, fingerprint, decoder, shape)

@@ -1,0 +1,92 @@
+"""Random access to a dataset's samples, by range reads."""
+
+import operator
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+
+from clipmill import storage
+from clipmill.dataset.commit import read_commit
+from clipmill.dataset.decoding import VIDEO_MEMBERS, read_npy
+from clipmill.dataset.index import column, member_of
+from clipmill.dataset.members import read_member
+from clipmill.dataset.tables import read_part
+
+
+def open_dataset(uri: str | os.PathLike[str], *, commit: int | None = None) -> "Dataset":
+    """The dataset's newest commit, or the one with that number. Later builds do not change what it sees."""
+    return Dataset(storage.absolute(os.fspath(uri)), commit)
+
+
+class Dataset:
+    def __init__(self, uri: str, commit: int | None = None) -> None:
+        self.uri = uri
+        self._commit = read_commit(uri, commit)
+
+    @cached_property
+    def info(self) -> dict[str, Any]:
+        """The content of `dataset.json`."""
+        return self._commit.to_json()
+
+    @cached_property
+    def index(self) -> pa.Table:
+        """One row a sample, in the order of the shards."""
+        return self._table(self._commit.index)
+
+    @cached_property
+    def rejects(self) -> pa.Table:
+        return self._table(self._commit.rejects)
+
+    def __len__(self) -> int:
+        return self._commit.counts["samples"]
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return (self[position] for position in range(len(self)))
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._positions
+
+    def __getitem__(self, which: int | str) -> dict[str, Any]:
+        """The index's columns, with `video` and each array that the dataset stores (`latent`, `text`, ...)."""
+        cells, members = self._cells(which), self._commit.members
+        placement = {
+            column(m, field) for m in members for field in ("offset", "size", "checksum", "fingerprint")
+        }
+        sample = {name: cell for name, cell in cells.items() if name not in placement}
+        if video := next((member for member in VIDEO_MEMBERS if member in members), None):
+            sample["video"] = VIDEO_MEMBERS[video](self._read(cells, video), cells)
+        for member in members:
+            if member.endswith(".npy"):
+                sample[member.removesuffix(".npy")] = read_npy(self._read(cells, member))
+        return sample
+
+    def read(self, which: int | str, member: str) -> bytes:
+        """One member's bytes as they are stored."""
+        if member not in self._commit.members:
+            raise KeyError(f"the dataset has no member {member!r}, only {', '.join(self._commit.members)}")
+        return self._read(self._cells(which), member)
+
+    def __repr__(self) -> str:
+        return f"<Dataset {storage.redact(self.uri)!r}, commit {self._commit.commit}, {len(self)} samples>"
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {key: position for position, key in enumerate(self.index["key"].to_pylist())}
+
+    def _cells(self, which: int | str) -> dict[str, Any]:
+        position = self._positions[which] if isinstance(which, str) else operator.index(which)
+        if not -len(self) <= position < len(self):
+            raise IndexError(f"there is no sample {position} among {len(self)}")
+        cells: dict[str, Any] = self.index.slice(position % len(self), 1).to_pylist()[0]
+        return cells
+
+    def _read(self, cells: Mapping[str, Any], member: str) -> bytes:
+        return read_member(self.uri, member_of(cells, member), f"{cells['key']}.{member}")
+
+    def _table(self, parts: Sequence[str]) -> pa.Table:
+        with ThreadPoolExecutor(8) as threads:
+            return pa.concat_tables(threads.map(lambda part: read_part(self.uri, part), parts))

@@ -1,0 +1,52 @@
+"""The Parquet files of a dataset. Each is named for its content, so a commit can share it with its parent."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import asdict
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from clipmill import storage
+from clipmill.errors import DatasetError
+from clipmill.hashing import checksum
+from clipmill.rejections import Rejection
+
+PART_NAME = re.compile(r"(index|rejects|probes)/(?P<commit>\d{5,})-\d{5,}-[0-9a-f]{16}\.parquet")
+
+_REJECTS = pa.schema(
+    [
+        *((name, pa.string()) for name in ("source_uri", "source_id", "manifest")),
+        ("row", pa.int64()),
+        *((name, pa.string()) for name in ("stage", "reason", "detail")),
+    ]
+)
+
+
+def part_name(folder: str, commit: int, part: int, data: bytes) -> str:
+    return f"{folder}/{commit:05d}-{part:05d}-{checksum(data)}.parquet"
+
+
+def holds(name: str, data: bytes) -> bool:
+    return name.endswith(f"-{checksum(data)}.parquet")
+
+
+def to_parquet(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd")
+    return bytes(sink.getvalue())
+
+
+def read_part(root: str, name: str, columns: list[str] | None = None) -> pa.Table:
+    uri = storage.join(root, name)
+    try:
+        data = storage.store_for(uri).read(uri)
+    except FileNotFoundError:
+        raise DatasetError(f"{storage.redact(uri)} is missing") from None
+    if not holds(name, data):
+        raise DatasetError(f"{storage.redact(uri)} is damaged: its checksum does not match its name")
+    return pq.ParquetFile(pa.BufferReader(data)).read(columns)
+
+
+def rejects_table(rejections: Iterable[Rejection]) -> pa.Table:
+    return pa.Table.from_pylist([asdict(rejection) for rejection in rejections], _REJECTS)
