@@ -1,0 +1,97 @@
+"""A pack: the bytes of one kind of member for several clips, then a table of what is where."""
+
+import io
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, BinaryIO, Self, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clipmill import limits
+from clipmill.hashing import Checksum
+from clipmill.rejections import Reason, Rejected
+from clipmill.samples import Member
+
+TABLE_SIZE_BYTES = 8  # the last bytes of a pack give its table's size
+
+
+@dataclass(frozen=True)
+class Pack:
+    """By fingerprint: the members, and the reasons why some could not be made."""
+
+    members: Mapping[str, Member]
+    faults: Mapping[str, Rejected]
+
+    @classmethod
+    def from_table(cls, table: bytes, file: str) -> Self:
+        entries, faults = json.loads(table)
+        members = [
+            Member(**{**entry, "file": file, "shape": tuple(entry["shape"] or ()) or None})
+            for entry in entries
+        ]
+        return cls(
+            {member.fingerprint: member for member in members},
+            {fingerprint: Rejected(Reason(reason), detail) for fingerprint, reason, detail in faults},
+        )
+
+    def table(self) -> bytes:
+        entries = [asdict(member) for member in self.members.values()]
+        faults = [[fingerprint, fault.reason, fault.detail] for fingerprint, fault in self.faults.items()]
+        return json.dumps([entries, faults]).encode()
+
+    def moved_to(self, file: str) -> Self:
+        return replace(
+            self, members={key: replace(member, file=file) for key, member in self.members.items()}
+        )
+
+
+class PackWriter:
+    def __init__(self, file: BinaryIO, decoder: str | None) -> None:
+        self._file = file
+        self._decoder = decoder
+        self._members: dict[str, Member] = {}
+        self._faults: dict[str, Rejected] = {}
+        self.pack = Pack(self._members, self._faults)
+
+    @contextmanager
+    def member(self, fingerprint: str, shape: tuple[int, ...] | None = None) -> Iterator[BinaryIO]:
+        start, sink = self._file.tell(), _Checksummed(self._file)
+        yield cast(BinaryIO, sink)
+        size = self._file.tell() - start
+        limits.check(size, limits.BYTES_A_MEMBER, "bytes in one member")
+        self._members[fingerprint] = Member(
+            "", start, size, sink.found.hexdigest(), fingerprint, self._decoder, shape
+        )
+
+    def array(self, fingerprint: str, array: NDArray[Any]) -> None:
+        with self.member(fingerprint, array.shape) as file:
+            np.lib.format.write_array(file, np.ascontiguousarray(array), allow_pickle=False)
+
+    def fault(self, fingerprint: str, fault: Rejected) -> None:
+        self._faults[fingerprint] = fault
+
+
+@contextmanager
+def write_pack(path: Path, decoder: str | None = None) -> Iterator[PackWriter]:
+    with open(path, "wb") as file:
+        writer = PackWriter(file, decoder)
+        yield writer
+        table = writer.pack.table()
+        file.write(table + len(table).to_bytes(TABLE_SIZE_BYTES, "little"))
+
+
+class _Checksummed(io.RawIOBase):
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.found = Checksum()
+
+    def write(self, data: Any) -> int:
+        self.found.update(data)
+        return self._file.write(data)
+
+    def writable(self) -> bool:
+        return True

@@ -1,0 +1,116 @@
+"""The `clipmill` command. Each verb imports what it needs, so help comes at once and reading needs no Beam."""
+
+import difflib
+import json
+import sys
+from collections.abc import Callable, Sequence
+
+import clipmill
+from clipmill import storage
+from clipmill.errors import RecipeError
+from pipelines import build
+from pipelines.exits import exit_status
+from pipelines.flags import Parser, parse_recipe, recipe_parser
+
+Arguments = Sequence[str]
+
+
+def _build(arguments: Arguments) -> None:
+    """build a dataset from videos, or bring one up to date"""
+    build.run(arguments, "clipmill build")
+
+
+def _plan(arguments: Arguments) -> None:
+    """say what a build would do, and write nothing"""
+    parser = recipe_parser("clipmill plan", "Say what a build with these flags would do, and write nothing.")
+    parser.add_switch("--json", "print the plan as JSON")
+    parsed, beam_flags = parser.parse_known_args(arguments)
+    settings = vars(parsed)
+    as_json, runner = settings.pop("json"), settings.pop("runner")
+    recipe = parse_recipe(settings, beam_flags, runner)
+    from pipelines.plan import plan_dataset, plan_summary
+
+    plan = plan_dataset(recipe)
+    print(json.dumps(plan, indent=1) if as_json else "\n".join(plan_summary(plan)))
+
+
+def _info(arguments: Arguments) -> None:
+    """describe a dataset"""
+    parser = _dataset_parser("info")
+    parser.add_switch("--json", "print dataset.json")
+    parsed = parser.parse_args(arguments)
+    from pipelines.summary import dataset_summary
+
+    dataset = clipmill.open_dataset(parsed.dataset)
+    print(json.dumps(dataset.info, indent=1) if parsed.json else "\n".join(dataset_summary(dataset)))
+
+
+def _verify(arguments: Arguments) -> int:
+    """check every byte of a dataset"""
+    parser = _dataset_parser("verify")
+    parser.add_switch("--deep", "also decode every payload")
+    parser.add_switch("--repair", "make the damaged samples again, from their sources")
+    parsed = parser.parse_args(arguments)
+    from pipelines.verify import verify
+
+    return 0 if verify(parsed.dataset, deep=parsed.deep, repair=parsed.repair) else 1
+
+
+def _prune(arguments: Arguments) -> None:
+    """delete what only older commits use"""
+    parser = _dataset_parser("prune")
+    parser.add_argument(
+        "--keep", metavar="N", type=int, default=1, help="how many of the newest commits stay"
+    )
+    parser.add_switch("--dry_run", "only say what would be deleted")
+    parsed = parser.parse_args(arguments)
+    if parsed.keep < 1:
+        raise RecipeError(f"--keep is {parsed.keep}: the newest commit always stays")
+    from clipmill.building.pruning import prune
+    from pipelines.summary import count, in_bytes
+
+    pruned = prune(parsed.dataset, keep=parsed.keep, dry_run=parsed.dry_run)
+    what = f"{count(pruned.commits, 'older commit')} and {count(pruned.files, 'file')}"
+    print(f"{'Would delete' if parsed.dry_run else 'Deleted'} {what} ({in_bytes(pruned.size_bytes)}).")
+
+
+VERBS: dict[str, Callable[[Arguments], int | None]] = {
+    "build": _build,
+    "plan": _plan,
+    "info": _info,
+    "verify": _verify,
+    "prune": _prune,
+}
+
+
+def _dataset_parser(verb: str) -> Parser:
+    parser = Parser(prog=f"clipmill {verb}", description=f"{(VERBS[verb].__doc__ or '').capitalize()}.")
+    parser.add_argument("dataset", metavar="DATASET", type=storage.absolute, help="its folder or URI")
+    return parser
+
+
+def _run(arguments: Arguments) -> int | None:
+    verb = arguments[0] if arguments else ""
+    if verb in VERBS:
+        return VERBS[verb](arguments[1:])
+    if verb == "--version":
+        print(f"clipmill {clipmill.__version__}")
+    elif verb in ("-h", "--help", "help"):
+        print(
+            "usage: clipmill VERB [flags]\n",
+            *(f"  {name:8}{run.__doc__}" for name, run in VERBS.items()),
+            sep="\n",
+        )
+    elif close := difflib.get_close_matches(verb, VERBS, 1):
+        raise RecipeError(f"there is no verb {verb!r}: did you mean {close[0]}?")
+    else:
+        raise RecipeError(f"the first word must be one of {', '.join(VERBS)}")
+    return 0
+
+
+def main() -> int:
+    return exit_status(lambda: _run(sys.argv[1:]))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

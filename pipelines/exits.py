@@ -1,0 +1,35 @@
+"""How a command ends: 0 done, 1 failed, 2 wrong usage. Only a bug gets a traceback."""
+
+import errno
+import os
+import re
+import sys
+from collections.abc import Callable
+
+from clipmill.errors import ClipmillError, RecipeError
+
+_BEAM_SUFFIX = re.compile(r" \[while running '.*", re.DOTALL)
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def exit_status(command: Callable[[], int | None]) -> int:
+    try:
+        return command() or 0
+    except KeyboardInterrupt:
+        print("\nStopped. The same command goes on from here.", file=sys.stderr, flush=True)
+        os._exit(130)  # without waiting for threads that are in the middle of a download
+    except BrokenPipeError:  # `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (ClipmillError, OSError) as error:
+        print(f"clipmill: {_explain(error)}", file=sys.stderr)
+        return 2 if isinstance(error, RecipeError) else 1
+
+
+def _explain(error: BaseException) -> str:
+    message = _BEAM_SUFFIX.sub("", str(error))
+    while error:
+        if isinstance(error, OSError) and error.errno in _NO_ROOM:
+            return f"{message}. Make room: the same command then goes on from here"
+        error = error.__cause__ or error.__context__  # type: ignore[assignment]
+    return message

@@ -1,0 +1,65 @@
+"""`clipmill plan`: the first half of the build's graph, with nothing written."""
+
+import json
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import apache_beam as beam
+
+from clipmill.building import tally
+from clipmill.building.build import Build
+from clipmill.building.forecast import Forecast, forecast
+from clipmill.building.outcome import in_words, order_of, printable
+from clipmill.building.sources import Plan
+from clipmill.recipe import Recipe
+from clipmill.rejections import Rejection
+from pipelines.launch import working_here
+from pipelines.runners import run_here
+from pipelines.summary import count, in_bytes
+from transforms import PlanClips, ProbeVideos, ReadManifests
+from transforms.wiring import Census
+
+
+def plan_dataset(recipe: Recipe, beam_flags: Sequence[str] = ()) -> dict[str, Any]:
+    build = replace(Build.prepare(recipe), is_dry_run=True)
+    with tempfile.TemporaryDirectory() as folder, working_here(recipe):
+        result = Path(folder) / "plan.json"
+        run_here(lambda root: _graph(root, build, result), beam_flags)
+        found: dict[str, Any] = json.loads(result.read_text())
+    # A latent that is not finite, or a frame that fails to decode, shows only when the pixels do.
+    return found | {"estimates": ["estimated_bytes", *(["clips"] if build.models.clip_members else [])]}
+
+
+def plan_summary(plan: dict[str, Any]) -> Iterator[str]:
+    about = "At most " if "clips" in plan["estimates"] else ""
+    yield f"{about}{count(plan['clips'], 'clip')} from {count(plan['videos'], 'readable video')}, if no decode fails:"
+    for bucket in plan["buckets"]:
+        yield f"  {bucket['clips']:>9,} of {bucket['width']}x{bucket['height']}, {count(bucket['frames'], 'frame')}"
+    yield f"Would reuse {count(plan['clips_reused'], 'clip')} and decode {count(plan['videos_to_decode'], 'video')}."
+    yield f"Would write about {in_bytes(plan['estimated_bytes'])} of new samples (an estimate)."
+    if plan["rejections"]:
+        yield f"Would reject {len(plan['rejections']):,}:"
+    for rejection in plan["rejections"]:
+        yield f"  {rejection['reason']}: {printable(in_words(Rejection(**rejection)))}"
+
+
+def _graph(root: beam.Pipeline, build: Build, result: Path) -> None:
+    rows, malformed = root | ReadManifests(build)
+    videos, unreadable = rows | ProbeVideos(build)
+    plans = videos | PlanClips(build)
+    rejections = (malformed, unreadable, plans | beam.FlatMap(_rejections)) | beam.Flatten()
+    totals = plans | beam.Map(forecast, build) | beam.CombineGlobally(Census(Forecast))
+    totals | beam.Map(_write, beam.pvalue.AsList(rejections), result)
+
+
+def _rejections(plan: Plan) -> list[Rejection]:
+    tally.add(videos=1, clips_planned=len(plan.clips))
+    return list(plan.rejections)
+
+
+def _write(totals: Forecast, rejections: list[Rejection], result: Path) -> None:
+    listed = [asdict(rejection) for rejection in sorted(rejections, key=order_of)]
+    result.write_text(json.dumps(totals.to_json() | {"rejections": listed}))

@@ -1,0 +1,64 @@
+"""Live progress on standard error: a bar on a terminal, plain lines anywhere else."""
+
+import os
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tqdm import tqdm
+
+from clipmill.building import tally
+from pipelines.summary import count
+
+_BAR_SECONDS, _LINE_SECONDS = 0.2, 5.0
+_COUNTS = "{n_fmt}/{total_fmt} videos{postfix}, {rate_noinv_fmt}, {remaining} left"
+_CLIP_COUNTS = ("clips_decoded", "clips_resumed", "clips_reused", "clips_copied", "clips_planned")
+
+
+@contextmanager
+def show_progress() -> Iterator[None]:
+    stop = threading.Event()
+    thread = threading.Thread(target=_draw_until, args=(stop, tally.totals()), daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+def _draw_until(stop: threading.Event, before: Counter[str]) -> None:
+    on_terminal, started = sys.stderr.isatty(), time.monotonic()
+    while not stop.wait(_BAR_SECONDS if on_terminal else _LINE_SECONDS):
+        line = _line(tally.totals() - before, time.monotonic() - started, _width() if on_terminal else None)
+        print(
+            f"\r{line}\x1b[K" if on_terminal else line,
+            end="" if on_terminal else "\n",
+            file=sys.stderr,
+            flush=True,
+        )
+    if on_terminal:
+        print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+    else:
+        print(_line(tally.totals() - before, time.monotonic() - started, None), file=sys.stderr)
+
+
+def _line(counts: Counter[str], seconds: float, width: int | None) -> str:
+    done, total = counts["videos"], counts["videos_listed"]
+    if not total:
+        return f"Reading the input: {counts['rows']:,} rows"
+    clips = f"{sum(counts[name] for name in _CLIP_COUNTS):,} clips"
+    shards = f", {count(counts['shards_written'], 'shard')} written" if done == total else ""
+    layout = "{percentage:3.0f}% |{bar}| " + _COUNTS if width else _COUNTS
+    return str(
+        tqdm.format_meter(
+            done, total, seconds, width, unit=" videos", bar_format=layout, postfix=clips + shards
+        )
+    )
+
+
+def _width() -> int:
+    return min(110, (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1)

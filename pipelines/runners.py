@@ -1,0 +1,62 @@
+"""Beam's options, and running a graph."""
+
+import argparse
+import logging
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import apache_beam as beam
+from apache_beam.metrics import MetricsFilter
+from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser
+
+from clipmill.errors import RecipeError
+from clipmill.recipe import unknown_flag
+from pipelines.flags import is_local
+from transforms.wiring import METRICS_NAMESPACE
+
+Graph = Callable[[beam.Pipeline], None]
+
+
+def check_beam_flags(flags: Sequence[str], runner: str) -> None:
+    """Beam only logs a flag that it does not know, so a typo would pass."""
+    parser = _BeamArgumentParser(allow_abbrev=False, exit_on_error=False, conflict_handler="resolve")
+    for options in PipelineOptions.__subclasses__():
+        options._add_argparse_args(parser)
+    try:
+        _, unknown = parser.parse_known_args(flags)
+    except argparse.ArgumentError as error:
+        raise RecipeError(str(error)) from None
+    if unknown and not unknown[0].startswith("-"):
+        raise RecipeError(f"{unknown[0]!r} follows no flag: videos go after --input")
+    # A portable runner's job server brings flags of its own.
+    if unknown and (is_local(runner) or "dataflow" in runner.lower()):
+        raise RecipeError(unknown_flag(unknown[0].partition("=")[0], parser._option_string_actions))
+
+
+def run_here(graph: Graph, flags: Sequence[str] = ()) -> None:
+    """In this process, with our own children as the parallelism.
+
+    `DirectRunner` would download Prism, and Beam's own workers would open ports and hang on a crash.
+    """
+    logging.getLogger("apache_beam").setLevel(logging.CRITICAL)  # it logs what it then raises
+    ours = ["--runner=FnApiRunner", "--direct_running_mode=in_memory", "--direct_num_workers=1"]
+    with beam.Pipeline(options=PipelineOptions([*flags, *ours])) as pipeline:
+        graph(pipeline)
+
+
+def run_on_cluster(graph: Graph, runner: str, flags: Sequence[str]) -> Counter[str] | None:
+    """The job's counts, or None if it was only handed over."""
+    options = PipelineOptions([*flags, f"--runner={runner}"])
+    try:
+        pipeline = beam.Pipeline(options=options)
+    except ValueError as error:
+        raise RecipeError(str(error).splitlines()[0]) from None
+    graph(pipeline)
+    result = pipeline.run()
+    if options.get_all_options()["template_location"]:
+        return None
+    result.wait_until_finish()
+    counts: Counter[str] = Counter()
+    for counter in result.metrics().query(MetricsFilter().with_namespace(METRICS_NAMESPACE))["counters"]:
+        counts[counter.key.metric.name] += counter.result
+    return counts

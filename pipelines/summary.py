@@ -1,0 +1,105 @@
+"""A dataset, and what a build did to it, in words."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from clipmill import storage
+from clipmill.building.changes import reshards
+from clipmill.building.claims import shard_numbers
+from clipmill.building.outcome import describe_rejections, printable
+from clipmill.dataset.commit import Commit, read_commit, shard_number
+from clipmill.dataset.reader import Dataset
+from clipmill.recipe import Recipe
+
+_LISTED_SHAPES = 8
+
+
+def build_summary(commit: Commit, recipe: Recipe, counts: Counter[str], seconds: float) -> Iterator[str]:
+    root = recipe.output.output
+    what = f"Committed {_size_of(commit)}" if counts["commits"] else f"Nothing changed: {_size_of(commit)}"
+    yield f"{what}, in {seconds:.1f} s."
+    yield _work(counts)
+    yield from _shards(commit, root)
+    if counts["clips_kept_unreadable"]:
+        yield f"Warning: kept {count(counts['clips_kept_unreadable'], 'sample')} whose source can no longer be read."
+    if counts["shards_kept"] and reshards(commit, recipe):
+        yield "The shard settings apply to new shards only: add --overwrite to deal all samples again."
+    yield from _rejections(commit, root, counts["rows"] + counts["rejected_malformed_row"])
+
+
+def dataset_summary(dataset: Dataset) -> Iterator[str]:
+    root = dataset.uri
+    commit = read_commit(root, dataset.info["commit"])
+    shapes = (
+        dataset.index.group_by(["width", "height", "num_frames"]).aggregate([([], "count_all")]).to_pylist()
+    )
+    yield f"Commit {commit.commit}: {_size_of(commit)}."
+    yield f"Members: {', '.join(commit.members)}"
+    for shape in sorted(shapes, key=lambda shape: -shape["count_all"])[:_LISTED_SHAPES]:
+        yield f"  {shape['count_all']:>6,} of {shape['width']}x{shape['height']}, {count(shape['num_frames'], 'frame')}"
+    if len(shapes) > _LISTED_SHAPES:
+        yield f"  and {count(len(shapes) - _LISTED_SHAPES, 'rarer shape')}"
+    if commit.classes:
+        yield f"Classes: {len(commit.classes):,} ({printable(_some(commit.classes))})"
+    if commit.vae:
+        yield f"VAE: {commit.vae['family']}"
+    yield from _shards(commit, root)
+    yield from _rejections(commit, root, None)
+
+
+def shard_pattern(root: str, names: Sequence[str]) -> str:
+    """In webdataset's brace notation, naming the live shards and no others."""
+    numbers = [shard_number(name) or 0 for name in names]
+    runs = [
+        [number for _, number in run]
+        for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
+    ]
+    ranges = [f"{run[0]:05d}" if len(run) == 1 else f"{{{run[0]:05d}..{run[-1]:05d}}}" for run in runs]
+    return storage.join(root, f"shard_{ranges[0] if len(ranges) == 1 else '{' + ','.join(ranges) + '}'}.tar")
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def in_bytes(amount: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if amount < 1000:
+            return f"{amount:.0f} {unit}" if unit == "B" else f"{amount:.1f} {unit}"
+        amount /= 1000
+    return f"{amount:,.1f} TB"
+
+
+def _size_of(commit: Commit) -> str:
+    counts = commit.counts
+    return f"{count(counts['samples'], 'sample')} in {count(counts['shards'], 'shard')} ({in_bytes(counts['bytes'])})"
+
+
+def _work(counts: Counter[str]) -> str:
+    parts = [f"Decoded {counts['videos_decoded']:,} of {count(counts['videos'], 'video')}"]
+    for name, verb, noun, ending in [
+        ("clips_reused", "reused", "committed clip", ""),
+        ("clips_resumed", "reused", "staged clip", ""),
+        ("captions_encoded", "encoded", "caption", ""),
+        ("shards_kept", "kept", "shard", " untouched"),
+        ("clips_dropped", "dropped", "sample", ""),
+    ]:
+        parts += [f"{verb} {count(counts[name], noun)}{ending}"] if counts[name] else []
+    return "; ".join(parts) + "."
+
+
+def _shards(commit: Commit, root: str) -> Iterator[str]:
+    yield f"Shards: {printable(shard_pattern(root, [shard.url for shard in commit.shardlist]))}"
+    if others := len(shard_numbers(root)) - len(commit.shardlist):
+        yield f"A *.tar glob also sees {count(others, 'superseded shard')}, until `clipmill prune`."
+
+
+def _rejections(commit: Commit, root: str, rows: int | None) -> Iterator[str]:
+    if commit.rejections:
+        yield f"Rejected {commit.counts['rejections']:,}, all listed in {printable(storage.join(root, 'rejects/'))}:"
+        yield from describe_rejections(commit.rejections, rows)
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")

@@ -1,0 +1,20 @@
+"""clipmill's steps as Beam transforms. Each takes a `clipmill.Build`; `pipelines.graph` shows them in order."""
+
+from transforms.commit import CommitDataset
+from transforms.manifests import ReadManifests
+from transforms.samples import CheckOutcome, EmbedCaptions, KeepCommitted
+from transforms.shards import AssignShards, WriteShards
+from transforms.videos import PlanClips, ProbeVideos, RenderClips
+
+__all__ = [
+    "AssignShards",
+    "CheckOutcome",
+    "CommitDataset",
+    "EmbedCaptions",
+    "KeepCommitted",
+    "PlanClips",
+    "ProbeVideos",
+    "ReadManifests",
+    "RenderClips",
+    "WriteShards",
+]

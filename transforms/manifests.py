@@ -1,0 +1,43 @@
+"""From the inputs to rows."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import apache_beam as beam
+
+from clipmill.building import tally
+from clipmill.manifests import Batch, merge_rows, read_batch, scan_inputs
+from clipmill.recipe import Recipe
+from clipmill.rejections import Rejection
+from clipmill.rows import Row
+from transforms.wiring import BuildStep, PCollection, Reporting, SplitByType, Spread
+
+
+class ReadManifests(BuildStep):
+    """A pipeline -> (`Row`s, `Rejection`s). Rows for one video and span come out merged."""
+
+    def expand(self, root: Any) -> tuple[PCollection, PCollection]:
+        batches = (
+            root | beam.Impulse() | "Scan" >> beam.FlatMap(_scan, self.build.recipe) | Spread(self.build)
+        )
+        listed, malformed = (
+            batches | "Read" >> beam.FlatMap(read_batch) | "Split read" >> SplitByType(Row, Rejection)
+        )
+        rows, clashing = (
+            listed
+            | "Key by id" >> beam.Map(lambda row: (row.source_id, row))
+            | beam.GroupByKey()
+            | "Merge" >> beam.ParDo(Reporting(_merge))
+            | "Split merged" >> SplitByType(Row, Rejection)
+        )
+        return rows, (malformed, clashing) | beam.Flatten()
+
+
+def _scan(_: bytes, recipe: Recipe) -> Iterable[Batch]:
+    return scan_inputs(recipe.input, exclude=recipe.output.output) if recipe.input.input else ()
+
+
+def _merge(group: tuple[str, Iterable[Row]]) -> Iterator[Row | Rejection]:
+    for item in merge_rows(group[1]):
+        tally.add(rows=1)
+        yield item

@@ -1,0 +1,152 @@
+"""The few Beam patterns that the transforms share."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.metrics import Metrics
+from apache_beam.transforms.window import GlobalWindows
+from apache_beam.typehints.decorators import IOTypeHints
+
+from clipmill.building import tally
+from clipmill.building.build import Build
+from clipmill.building.machine import Machine
+from clipmill.rejections import Rejection
+
+METRICS_NAMESPACE = "clipmill"
+
+PCollection = Any  # Beam ships no types that mypy can follow
+
+
+class BuildStep(beam.PTransform):
+    def __init__(self, build: Build) -> None:
+        super().__init__()
+        self.build = build
+
+    def default_type_hints(self) -> IOTypeHints:
+        """Beam would read `expand`'s annotations, and cannot follow several inputs or outputs."""
+        return IOTypeHints.empty()
+
+
+def report_tally() -> None:
+    """Beam's counters work only on a DoFn's own thread, so the library counts aside and this hands over."""
+    for name, amount in tally.take_unreported().items():
+        Metrics.counter(METRICS_NAMESPACE, name).inc(amount)
+
+
+class Reporting(beam.DoFn):
+    """`FlatMap`, for a function that adds to the tally."""
+
+    def __init__(self, function: Callable[..., Iterable[Any]]) -> None:
+        self._function = function
+
+    def process(self, element: Any, *arguments: Any) -> Iterable[Any]:
+        return self._function(element, *arguments)
+
+    def finish_bundle(self) -> None:
+        report_tally()
+
+
+class Concurrently(beam.DoFn):
+    """`FlatMap` with several elements in flight, on threads that wait for child processes and storage."""
+
+    def __init__(
+        self, function: Callable[[Any, Build, Machine], Iterable[Any]], build: Build, in_flight: int
+    ) -> None:
+        self._function = function
+        self._build = build
+        self._in_flight = in_flight
+
+    def setup(self) -> None:
+        self._machine = Machine.acquire(self._build.recipe.workers)
+        self._threads = ThreadPoolExecutor(self._in_flight)
+
+    def start_bundle(self) -> None:
+        self._running: set[Future[Iterable[Any]]] = set()
+
+    def process(self, element: Any) -> Iterator[Any]:
+        self._running.add(self._threads.submit(self._function, element, self._build, self._machine))
+        yield from self._finished(leave=self._in_flight - 1)
+
+    def finish_bundle(self) -> Iterator[Any]:
+        yield from map(GlobalWindows.windowed_value, self._finished(leave=0))
+
+    def teardown(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        self._machine.release()
+
+    def _finished(self, leave: int) -> Iterator[Any]:
+        while len(self._running) > leave or any(future.done() for future in self._running):
+            done, self._running = wait(self._running, return_when=FIRST_COMPLETED)
+            report_tally()
+            for future in done:
+                yield from future.result()
+
+
+class SplitByType(beam.PTransform):
+    """One collection for each of the types. Rejections are counted here, by reason."""
+
+    def __init__(self, *types: type) -> None:
+        super().__init__()
+        self._types = types
+
+    def expand(self, mixed: PCollection) -> tuple[PCollection, ...]:
+        names = [kind.__name__ for kind in self._types]
+        tagged = mixed | beam.Map(_tag).with_outputs(*names)
+        return tuple(tagged[name] for name in names)
+
+
+def _tag(element: Any) -> Any:
+    if isinstance(element, Rejection):
+        Metrics.counter(METRICS_NAMESPACE, f"rejected_{element.reason}").inc()
+    return beam.pvalue.TaggedOutput(type(element).__name__, element)
+
+
+class Census(beam.CombineFn):
+    """Sums a collection into a small object that has `add` and `merge`."""
+
+    def __init__(self, kind: Callable[[], Any]) -> None:
+        super().__init__()
+        self._kind = kind
+
+    def create_accumulator(self) -> Any:
+        return self._kind()
+
+    def add_input(self, census: Any, element: Any) -> Any:
+        census.add(element)
+        return census
+
+    def merge_accumulators(self, censuses: Iterable[Any]) -> Any:
+        merged = self._kind()
+        for census in censuses:
+            merged.merge(census)
+        return merged
+
+    def extract_output(self, census: Any) -> Any:
+        return census
+
+
+def after(elements: PCollection, check: PCollection) -> PCollection:
+    """The elements, held back until `check` has run without raising."""
+    return elements | "Wait for the check" >> beam.Map(lambda element, _: element, beam.pvalue.AsList(check))
+
+
+def read_parts(
+    pipeline: beam.Pipeline, folder: str, read: Callable[..., Iterable[Any]], build: Build
+) -> PCollection:
+    """The rows of one of the parent commit's tables, a part to a worker."""
+    return (
+        pipeline
+        | f"Start {folder}" >> beam.Impulse()
+        | f"List {folder}" >> beam.FlatMap(lambda _: enumerate(getattr(build.parent, folder)))
+        | f"Spread {folder}" >> Spread(build)
+        | f"Read {folder}" >> beam.FlatMap(read, build)
+    )
+
+
+class Spread(BuildStep):
+    """Breaks fusion after a fan-out. One process has nowhere to spread to, and spares itself the copy."""
+
+    def expand(self, elements: PCollection) -> PCollection:
+        return elements | (beam.Reshuffle() if self.build.on_cluster else beam.Map(lambda element: element))
