@@ -8,6 +8,8 @@ import torch
 from torch._dynamo.utils import counters
 
 from clipmill.errors import BuildError
+from clipmill.latents.clips import ClipEncoder
+from clipmill.latents.devices import Device
 from clipmill.latents.fast import kernels, layers
 from clipmill.latents.fast.kernels import Kernels
 from clipmill.latents.vae import FAST_PATHS
@@ -123,10 +125,13 @@ def test_compiled_steps_are_right_cached_and_reused_for_new_shapes(saved, kind, 
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.delenv("TORCHINDUCTOR_CACHE_DIR", raising=False)
     kernels._compile.cache_clear()
-    models, graphs = describe(saved(kind), vae_compile="on"), [counters["stats"]["unique_graphs"]]
+    devices = [Device(torch.device("cpu", index), lanes=2, batches=False) for index in range(2)]
+    encoder = ClipEncoder(describe(saved(kind), vae_compile="on"), devices)
+    graphs = [counters["stats"]["unique_graphs"]]
     for shape in [(9, 32, 64), (13, 48, 32), (17, 64, 64)]:
         pixels = random_clip(*shape)
-        assert_close(encode(models, pixels)["latent.npy"], reference_latent(kind, pixels))
+        for future in [encoder.submit(pixels) for _ in range(4)]:  # threads meet the compiler together
+            assert_close(future.result()["latent.npy"], reference_latent(kind, pixels))
         graphs.append(counters["stats"]["unique_graphs"])
     assert graphs[0] < graphs[1] == graphs[-1]
     assert any((tmp_path / "clipmill" / "inductor").rglob("*.so"))
