@@ -20,6 +20,7 @@ EXTRAS = {
 }
 DEVELOPMENT = [
     "build",
+    "datasets",
     "flask",
     "flask-cors",
     "gcp-storage-emulator",
@@ -28,9 +29,11 @@ DEVELOPMENT = [
     "pytest",
     "pytest-xdist",
     "ruff",
+    "torchdata",
     "trustme",
     "types-PyYAML",
     "webdataset",
+    "wids",
 ]
 
 setup(
