@@ -11,6 +11,7 @@ from clipmill.errors import RecipeError
 from pipelines import build
 from pipelines.exits import exit_status
 from pipelines.flags import Parser, parse_recipe, recipe_parser
+from pipelines.startup import import_beam
 
 Arguments = Sequence[str]
 
@@ -28,6 +29,7 @@ def _plan(arguments: Arguments) -> None:
     settings = vars(parsed)
     as_json, runner = settings.pop("json"), settings.pop("runner")
     recipe = parse_recipe(settings, beam_flags, runner)
+    import_beam()
     from pipelines.plan import plan_dataset, plan_summary
 
     plan = plan_dataset(recipe)

@@ -8,6 +8,7 @@ from clipmill.errors import RecipeError
 from clipmill.recipe import Recipe, declarations, section_type
 from clipmill.recipe.config import preset_names
 from clipmill.recipe.fields import boolean
+from pipelines.startup import import_beam
 
 _LOCAL_RUNNERS = {"direct", "switchingdirect", "fnapi"}
 
@@ -58,6 +59,8 @@ def written(default: object) -> str:
 
 def parse_recipe(settings: dict[str, Any], beam_flags: Sequence[str], runner: str) -> Recipe:
     if beam_flags:  # first, since a misspelt `--input` would otherwise be reported as a missing one
+        if is_local(runner):
+            import_beam()
         from pipelines.runners import check_beam_flags
 
         check_beam_flags(beam_flags, runner)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from clipmill.building import tally
 from clipmill.building.build import Build
+from clipmill.building.head_start import head_start
 from clipmill.building.lock import lock_dataset
 from clipmill.building.machine import Machine
 from clipmill.dataset.commit import read_commit
@@ -14,6 +15,7 @@ from clipmill.latents.spec import check_device
 from clipmill.recipe import Recipe
 from pipelines.flags import is_local
 from pipelines.progress import show_progress
+from pipelines.startup import import_beam
 from pipelines.summary import build_summary
 
 
@@ -31,13 +33,13 @@ def launch(
 
 
 @contextmanager
-def working_here(recipe: Recipe) -> Iterator[None]:
+def working_here(recipe: Recipe) -> Iterator[Machine]:
     """Starts the children, which load their libraries while this process loads Beam."""
     machine = Machine.acquire(recipe.workers)
     try:
         machine.pool.warm()
         with show_progress():
-            yield
+            yield machine
     finally:
         machine.close()
 
@@ -45,7 +47,8 @@ def working_here(recipe: Recipe) -> Iterator[None]:
 def _here(recipe: Recipe, beam_flags: Sequence[str]) -> Counter[str]:
     check_device(recipe.models)
     build, before = Build.prepare(recipe), tally.totals()
-    with working_here(recipe):
+    with working_here(recipe) as machine, head_start(build, machine):
+        import_beam()
         from pipelines.graph import build_dataset
         from pipelines.runners import run_here
 

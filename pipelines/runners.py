@@ -1,6 +1,7 @@
 """Beam's options, and running a graph."""
 
 import argparse
+import functools
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -40,7 +41,11 @@ def run_here(graph: Graph, flags: Sequence[str] = ()) -> None:
     """
     logging.getLogger("apache_beam").setLevel(logging.CRITICAL)  # it logs what it then raises
     ours = ["--runner=FnApiRunner", "--direct_running_mode=in_memory", "--direct_num_workers=1"]
-    with beam.Pipeline(options=PipelineOptions([*flags, *ours])) as pipeline:
+    options = PipelineOptions([*flags, *ours])
+    options.__dict__["view_as"] = functools.cache(
+        options.view_as
+    )  # each call builds a parser; a graph makes 1000
+    with beam.Pipeline(options=options) as pipeline:
         graph(pipeline)
 
 

@@ -19,14 +19,16 @@ METRICS_NAMESPACE = "clipmill"
 PCollection = Any  # Beam ships no types that mypy can follow
 
 
-class BuildStep(beam.PTransform):
-    def __init__(self, build: Build) -> None:
-        super().__init__()
-        self.build = build
-
+class Step(beam.PTransform):
     def default_type_hints(self) -> IOTypeHints:
         """Beam would read `expand`'s annotations, and cannot follow several inputs or outputs."""
         return IOTypeHints.empty()
+
+
+class BuildStep(Step):
+    def __init__(self, build: Build) -> None:
+        super().__init__()
+        self.build = build
 
 
 def report_tally() -> None:
@@ -66,7 +68,10 @@ class Concurrently(beam.DoFn):
         self._running: set[Future[Iterable[Any]]] = set()
 
     def process(self, element: Any) -> Iterator[Any]:
-        self._running.add(self._threads.submit(self._function, element, self._build, self._machine))
+        started = self._machine.ahead.take(self._function, element)
+        self._running.add(
+            started or self._threads.submit(self._function, element, self._build, self._machine)
+        )
         yield from self._finished(leave=self._in_flight - 1)
 
     def finish_bundle(self) -> Iterator[Any]:
@@ -84,7 +89,7 @@ class Concurrently(beam.DoFn):
                 yield from future.result()
 
 
-class SplitByType(beam.PTransform):
+class SplitByType(Step):
     """One collection for each of the types. Rejections are counted here, by reason."""
 
     def __init__(self, *types: type) -> None:

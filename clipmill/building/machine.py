@@ -11,6 +11,7 @@ import threading
 from functools import cache
 from pathlib import Path
 
+from clipmill.building.ahead import Ahead
 from clipmill.building.downloads import Downloads
 from clipmill.recipe.outputs import WorkerSettings
 from clipmill.workers.pool import Pool
@@ -28,6 +29,7 @@ class Machine:
     def __init__(self, settings: WorkerSettings) -> None:
         self.pool = Pool(settings.workers or usable_cores(), settings.timeout, _PRELOAD)
         self.downloads = Downloads(scratch_folder, idle_files=4 * self.pool.size + 4)
+        self.ahead = Ahead()
         self._settings = settings
         self._users = 0
 

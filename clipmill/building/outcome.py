@@ -81,7 +81,9 @@ def check_outcome(samples: int, rows: int, census: RejectionCensus, max_reject_r
     if not samples:
         verdict = "no source gave a sample"
     elif total and unreadable > max_reject_rate * total:
-        verdict = f"{unreadable:,} of {total:,} rows are unreadable, which is over --max_reject_rate {max_reject_rate:g}"
+        verdict = (
+            f"{unreadable:,} of {total:,} rows are unreadable, over --max_reject_rate {max_reject_rate:g}"
+        )
     else:
         return
     raise BuildError(

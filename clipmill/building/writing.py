@@ -47,7 +47,7 @@ def _write(name: str, samples: Sequence[Sample], build: Build) -> bool:
             for sample in samples:
                 _write_sample(file, sample, build)
                 if storage.is_local(build.root) and file.tell() - written_back > _WRITE_BACK_BYTES:
-                    written_back = _start_write_back(file, written_back)
+                    written_back = _write_back(file)
             file.write(tar.END)
             tally.add(bytes_written=file.tell())
         return build.staging.publish(path, name)
@@ -73,10 +73,10 @@ def _copy(member: Member, name: str, build: Build) -> Iterator[bytes]:
         raise BuildError(f"{error}. Run the same command again to remake it") from None
 
 
-def _start_write_back(file: BinaryIO, start: int) -> int:
-    """Sets the disk to work now, so that the `fsync` at the end has little left to wait for."""
+def _write_back(file: BinaryIO) -> int:
+    """Sets the disk to work now, and frees the pages that it is done with. The final `fsync` is then short."""
     if hasattr(os, "posix_fadvise"):
-        os.posix_fadvise(file.fileno(), start, file.tell() - start, os.POSIX_FADV_DONTNEED)
+        os.posix_fadvise(file.fileno(), 0, file.tell(), os.POSIX_FADV_DONTNEED)
     return file.tell()
 
 

@@ -12,14 +12,16 @@ from clipmill.rejections import Rejected
 from clipmill.video.decode import decode_frames
 from clipmill.video.info import DecoderUnfit, ProbeMismatch, VideoInfo
 
+_AS_ON_THE_CPU = {"nv12": "yuv420p", "p010le": "yuv420p10le"}  # the same samples, in planes
+
 
 def nvdec_frames(path: str, info: VideoInfo, wanted: Sequence[int]) -> Iterator[av.VideoFrame]:
     if info.packets is None:
         raise DecoderUnfit("only frames that are known by their timestamps can be checked")
     try:
-        yield from decode_frames(
-            path, info, wanted, HWAccel("cuda", _device(), allow_software_fallback=False)
-        )
+        hwaccel = HWAccel("cuda", _device(), allow_software_fallback=False)
+        for frame in decode_frames(path, info, wanted, hwaccel):
+            yield frame.reformat(format=_AS_ON_THE_CPU.get(frame.format.name), threads=1)
     except (Rejected, ProbeMismatch, RuntimeError, av.FFmpegError) as error:  # the CPU judges the file
         raise DecoderUnfit(str(error)) from None
 

@@ -82,6 +82,7 @@ def _scan_packets(stream: VideoStream) -> tuple["array[int]", list[int], int, av
 def _first_frame(stream: VideoStream, lead_in: list["av.Packet[VideoStream]"], pts: int) -> av.VideoFrame:
     """Mostly the first packet's, but an edit list may hide the frames before it."""
     last = next(place for place, packet in enumerate(lead_in) if packet.pts == pts and not packet.is_discard)
+    stream.codec_context.options["skip_loop_filter"] = "all"  # its pixels are not used
     frames = [frame for packet in (*lead_in[: last + 1], None) for frame in stream.decode(packet)]
     if not frames or frames[0].is_corrupt:
         raise ProbeMismatch
