@@ -2,8 +2,10 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Any
 
 from clipmill.building import tally
 from clipmill.building.build import Build
@@ -12,23 +14,37 @@ from clipmill.building.lock import lock_dataset
 from clipmill.building.machine import Machine
 from clipmill.dataset.commit import read_commit
 from clipmill.latents.spec import check_device
+from clipmill.planning.clips import Planner, plan_clips
 from clipmill.recipe import Recipe
 from pipelines.flags import is_local
 from pipelines.progress import show_progress
 from pipelines.startup import import_beam
 from pipelines.summary import build_summary
 
+Graph = Callable[[Any, Build], None]  # given a Beam pipeline
+
 
 def launch(
-    recipe: Recipe, runner: str = "DirectRunner", beam_flags: Sequence[str] = ()
+    recipe: Recipe,
+    runner: str = "DirectRunner",
+    beam_flags: Sequence[str] = (),
+    *,
+    graph: Graph | None = None,
+    planner: Planner = plan_clips,
 ) -> Counter[str] | None:
     """The build's counts, or None if the job was only handed over."""
-    started = time.monotonic()
-    with lock_dataset(recipe.output.output):
-        counts = _here(recipe, beam_flags) if is_local(runner) else _on_cluster(recipe, runner, beam_flags)
+    started, root = time.monotonic(), recipe.output.output
+    if is_local(runner):
+        check_device(recipe.models)
+    with lock_dataset(root):
+        build = replace(Build.prepare(recipe, on_cluster=not is_local(runner)), planner=planner)
+        counts = (
+            _on_cluster(build, graph, runner, beam_flags)
+            if build.on_cluster
+            else _here(build, graph, beam_flags)
+        )
         if counts is not None:
-            commit = read_commit(recipe.output.output)
-            print(*build_summary(commit, recipe, counts, time.monotonic() - started), sep="\n")
+            print(*build_summary(read_commit(root), recipe, counts, time.monotonic() - started), sep="\n")
     return counts
 
 
@@ -44,21 +60,23 @@ def working_here(recipe: Recipe) -> Iterator[Machine]:
         machine.close()
 
 
-def _here(recipe: Recipe, beam_flags: Sequence[str]) -> Counter[str]:
-    check_device(recipe.models)
-    build, before = Build.prepare(recipe), tally.totals()
-    with working_here(recipe) as machine, head_start(build, machine):
+def _here(build: Build, graph: Graph | None, beam_flags: Sequence[str]) -> Counter[str]:
+    before = tally.totals()
+    with working_here(build.recipe) as machine, ExitStack() as stack:
+        if graph is None:
+            stack.enter_context(head_start(build, machine))
         import_beam()
         from pipelines.graph import build_dataset
         from pipelines.runners import run_here
 
-        run_here(lambda root: build_dataset(root, build), beam_flags)
+        run_here(lambda root: (graph or build_dataset)(root, build), beam_flags)
     return tally.totals() - before
 
 
-def _on_cluster(recipe: Recipe, runner: str, beam_flags: Sequence[str]) -> Counter[str] | None:
+def _on_cluster(
+    build: Build, graph: Graph | None, runner: str, beam_flags: Sequence[str]
+) -> Counter[str] | None:
+    from pipelines.cluster import run_on_cluster
     from pipelines.graph import build_dataset
-    from pipelines.runners import run_on_cluster
 
-    build = Build.prepare(recipe, on_cluster=True)
-    return run_on_cluster(lambda root: build_dataset(root, build), runner, beam_flags)
+    return run_on_cluster(lambda root: (graph or build_dataset)(root, build), build, runner, beam_flags)

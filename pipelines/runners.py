@@ -1,19 +1,16 @@
-"""Beam's options, and running a graph."""
+"""Beam's flags, and running a graph in this process."""
 
 import argparse
 import functools
 import logging
-from collections import Counter
 from collections.abc import Callable, Sequence
 
 import apache_beam as beam
-from apache_beam.metrics import MetricsFilter
 from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser
 
 from clipmill.errors import RecipeError
 from clipmill.recipe import unknown_flag
 from pipelines.flags import is_local
-from transforms.wiring import METRICS_NAMESPACE
 
 Graph = Callable[[beam.Pipeline], None]
 
@@ -47,21 +44,3 @@ def run_here(graph: Graph, flags: Sequence[str] = ()) -> None:
     )  # each call builds a parser; a graph makes 1000
     with beam.Pipeline(options=options) as pipeline:
         graph(pipeline)
-
-
-def run_on_cluster(graph: Graph, runner: str, flags: Sequence[str]) -> Counter[str] | None:
-    """The job's counts, or None if it was only handed over."""
-    options = PipelineOptions([*flags, f"--runner={runner}"])
-    try:
-        pipeline = beam.Pipeline(options=options)
-    except ValueError as error:
-        raise RecipeError(str(error).splitlines()[0]) from None
-    graph(pipeline)
-    result = pipeline.run()
-    if options.get_all_options()["template_location"]:
-        return None
-    result.wait_until_finish()
-    counts: Counter[str] = Counter()
-    for counter in result.metrics().query(MetricsFilter().with_namespace(METRICS_NAMESPACE))["counters"]:
-        counts[counter.key.metric.name] += counter.result
-    return counts

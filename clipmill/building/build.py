@@ -15,6 +15,7 @@ from clipmill.errors import RecipeError, require
 from clipmill.hashing import digest
 from clipmill.latents.spec import Models, describe_models
 from clipmill.manifests import read_label_map
+from clipmill.planning.clips import Planner, plan_clips
 from clipmill.recipe import Recipe
 from clipmill.recipe.clips import ClipSettings, Form, Size
 
@@ -35,6 +36,7 @@ class Build:
     keeps_samples: bool = True  # whether the parent's samples could stand beside this build's
     on_cluster: bool = False
     is_dry_run: bool = False
+    planner: Planner = plan_clips
 
     @classmethod
     def prepare(cls, recipe: Recipe, *, on_cluster: bool = False) -> Self:

@@ -46,4 +46,4 @@ def _lone_sources(build: Build) -> list[Source]:
     rows = [row for row in read_batch(batches[0]) if isinstance(row, Row)] if len(batches) == 1 else []
     uses = Counter(name for row in rows for name in (("id", row.source_id), ("uri", row.uri)))
     lone = (row for row in rows if uses["id", row.source_id] == uses["uri", row.uri] == 1)
-    return [Source([row]) for row in lone if storage.is_local(row.uri)]
+    return [Source([row], [], None) for row in lone if storage.is_local(row.uri)]

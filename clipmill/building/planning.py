@@ -7,7 +7,6 @@ from clipmill import limits
 from clipmill.building.build import Build
 from clipmill.building.sources import Plan, Video
 from clipmill.hashing import digest
-from clipmill.planning.clips import plan_clips
 from clipmill.planning.segments import split_segments
 from clipmill.rejections import Rejected, Rejection, Stage
 from clipmill.samples import Clip, Member
@@ -16,7 +15,7 @@ _STREAMED_MEMBERS = {"jpgs", "mp4", "source"}
 
 
 def plan_video(video: Video, build: Build) -> Plan:
-    planned = plan_clips(video.info, video.source.rows, build.clips, build.models.size_multiple)
+    planned = build.planner(video.info, video.source.rows, build.clips, build.models.size_multiple)
     checked = [_within_limits(item, build) if isinstance(item, Clip) else item for item in planned]
     return Plan(
         video, [c for c in checked if isinstance(c, Clip)], [r for r in checked if isinstance(r, Rejection)]

@@ -42,8 +42,8 @@ class Source:
     """One file, with every row that names it, so that it is fetched and decoded once."""
 
     rows: Sequence[Row]
-    committed: Sequence[Sample] = ()  # with the ids of those rows
-    remembered: Probe | None = None
+    committed: Sequence[Sample]  # with the ids of those rows
+    remembered: Probe | None
 
     @property
     def uri(self) -> str:

@@ -1,6 +1,6 @@
 """A video's clips, from its probe and its rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
 from clipmill.planning.frames import Cut, cut_span
@@ -11,6 +11,8 @@ from clipmill.rejections import Reason, Rejected, Rejection, Stage
 from clipmill.rows import Row
 from clipmill.samples import Clip
 from clipmill.video.info import VideoInfo
+
+Planner = Callable[[VideoInfo, Iterable[Row], ClipSettings, int], Iterable[Clip | Rejection]]
 
 
 def plan_clips(
