@@ -36,3 +36,5 @@ test-slow: install
 
 bench: install
 	$(BIN)/python -m benchmarks.build $(VIDEOS)
+
+include templates/targets.mk

@@ -15,10 +15,16 @@ from transforms import (
     RenderClips,
     WriteShards,
 )
+from transforms.wiring import PCollection
 
 
-def build_dataset(root: beam.Pipeline, build: Build) -> None:
+def build_dataset(root: beam.Pipeline, build: Build) -> PCollection:
+    """Adds the whole build to a pipeline. The result holds the content of `dataset.json`, once committed."""
     rows, malformed = root | ReadManifests(build)
+    return build_from_rows(rows, malformed, build)
+
+
+def build_from_rows(rows: PCollection, malformed: PCollection, build: Build) -> PCollection:
     videos, unreadable = rows | ProbeVideos(build)
     samples, failed, probes = videos | PlanClips(build) | RenderClips(build)
     rejections = (malformed, unreadable, failed) | beam.Flatten()
@@ -26,4 +32,4 @@ def build_dataset(root: beam.Pipeline, build: Build) -> None:
     samples = (samples, rejections) | KeepCommitted(build)
     samples = (samples, rows, rejections) | CheckOutcome(build) | EmbedCaptions(build)
     written = samples | AssignShards(build) | WriteShards(build)
-    (written, rejections, probes) | CommitDataset(build)
+    return (written, rejections, probes) | CommitDataset(build)

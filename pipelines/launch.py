@@ -21,7 +21,7 @@ from pipelines.progress import show_progress
 from pipelines.startup import import_beam
 from pipelines.summary import build_summary
 
-Graph = Callable[[Any, Build], None]  # given a Beam pipeline
+Graph = Callable[[Any, Build], object]  # given a Beam pipeline
 
 
 def launch(

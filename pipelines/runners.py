@@ -12,7 +12,7 @@ from clipmill.errors import RecipeError
 from clipmill.recipe import unknown_flag
 from pipelines.flags import is_local
 
-Graph = Callable[[beam.Pipeline], None]
+Graph = Callable[[beam.Pipeline], object]
 
 
 def check_beam_flags(flags: Sequence[str], runner: str) -> None:
