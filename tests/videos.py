@@ -60,7 +60,8 @@ def write_video(
         )
         encoder = stream.codec_context
         encoder.pix_fmt, encoder.gop_size, encoder.time_base, encoder.thread_count = pixels, gop, tick, 1
-        encoder.bit_rate = encoder.bit_rate and 2_000_000
+        if codec not in DEFAULT_OPTIONS:
+            encoder.bit_rate = 2_000_000
         for name, value in (tags or {}).items():
             setattr(encoder, name, value)
         for number, picture in enumerate(pictures):
