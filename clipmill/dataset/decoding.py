@@ -1,14 +1,18 @@
 """A member's bytes as an array. Nothing here unpickles, and nothing imports torch."""
 
 import io
+import math
 import tempfile
 import zipfile
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
+from itertools import islice
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+T = TypeVar("T")
 Frames = NDArray[np.uint8]  # RGB, (T, H, W, 3)
 Cells = Mapping[str, Any]  # the sample's row of the index
 
@@ -18,6 +22,41 @@ def read_npy(data: bytes) -> NDArray[Any]:
     return array
 
 
+def view_npy(data: bytes | memoryview) -> NDArray[Any]:
+    """Like `read_npy`, but read-only, with no copy, and with each distinct header parsed once."""
+    start = 10 + int.from_bytes(data[8:10], "little")
+    shape, order, dtype = _parse_npy_header(bytes(data[:start]))
+    return np.frombuffer(data, dtype, math.prod(shape), start).reshape(shape, order=order)
+
+
+@lru_cache(1024)
+def npy_header(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bytes:
+    file = io.BytesIO()
+    np.lib.format.write_array_header_1_0(file, {"descr": dtype.str, "fortran_order": False, "shape": shape})
+    return file.getvalue()
+
+
+@lru_cache(1024)
+def _parse_npy_header(header: bytes) -> tuple[tuple[int, ...], Any, np.dtype[Any]]:
+    file = io.BytesIO(header)
+    np.lib.format.read_magic(file)
+    shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(file)
+    return shape, "F" if is_fortran else "C", dtype
+
+
+def read_frames(member: str, data: bytes | memoryview, cells: Cells, positions: Sequence[int]) -> Frames:
+    """The frames at these places in the clip, with as little work on the others as the member allows."""
+    wanted = sorted(set(positions))
+    if member == "npy":
+        return view_npy(data)[list(positions)]
+    if member not in _SOME_FRAMES:
+        return VIDEO_MEMBERS[member](bytes(data), cells)[list(positions)]
+    frames = _SOME_FRAMES[member](bytes(data), cells, wanted)
+    if len(frames) < len(wanted):
+        raise ValueError(f"it ends before frame {wanted[len(frames)]}")
+    return frames if wanted == list(positions) else frames[np.searchsorted(wanted, positions)]
+
+
 def split_jpgs(data: bytes) -> list[bytes]:
     """The frames' JPEG files. After them come the offset of each one's end, then their count."""
     count = int.from_bytes(data[-8:], "little")
@@ -25,10 +64,14 @@ def split_jpgs(data: bytes) -> list[bytes]:
     return [data[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
 
-def _jpgs_frames(data: bytes, cells: Cells) -> Frames:
+def _jpgs_frames(data: bytes, cells: Cells, wanted: Sequence[int] | None = None) -> Frames:
     from PIL import Image
 
-    return np.stack([np.asarray(Image.open(io.BytesIO(jpeg), formats=["JPEG"])) for jpeg in split_jpgs(data)])
+    jpegs = _at(split_jpgs(data), wanted)
+    try:
+        return np.stack([np.asarray(Image.open(io.BytesIO(jpeg), formats=["JPEG"])) for jpeg in jpegs])
+    except OSError as error:  # Pillow's word for bad content
+        raise ValueError(str(error)) from None
 
 
 def _pt_frames(data: bytes, cells: Cells) -> Frames:
@@ -40,14 +83,14 @@ def _pt_frames(data: bytes, cells: Cells) -> Frames:
         )
 
 
-def _mp4_frames(data: bytes, cells: Cells) -> Frames:
+def _mp4_frames(data: bytes, cells: Cells, wanted: Sequence[int] | None = None) -> Frames:
     import av
 
     from clipmill.video.picture import to_rgb
 
     with av.open(io.BytesIO(data), "r", format="mp4") as container:
         container.streams.video[0].codec_context.thread_count = 1
-        return np.stack(list(to_rgb(container.decode(video=0))))
+        return np.stack(list(to_rgb(_at(container.decode(video=0), wanted))))
 
 
 def _source_frames(data: bytes, cells: Cells) -> Frames:
@@ -71,6 +114,15 @@ def _source_frames(data: bytes, cells: Cells) -> Frames:
         except ProbeMismatch:
             return decode(file.name, cells["frame_indices"], by_decoding=True)
 
+
+def _at(frames: Iterable[T], wanted: Sequence[int] | None) -> Iterable[T]:
+    if wanted is None:
+        return frames
+    places = set(wanted)
+    return (frame for place, frame in enumerate(islice(frames, max(places) + 1)) if place in places)
+
+
+_SOME_FRAMES = {"jpgs": _jpgs_frames, "mp4": _mp4_frames}
 
 # The members that hold a clip's frames, the most faithful and cheapest first.
 VIDEO_MEMBERS: dict[str, Callable[[bytes, Cells], Frames]] = {

@@ -1,0 +1,164 @@
+"""What a batch holds: the members to read, and the shape that a sample takes."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clipmill import storage
+from clipmill.dataset.decoding import VIDEO_MEMBERS, Cells
+from clipmill.dataset.reader import Dataset
+from clipmill.loader.frames import frame_count, framing
+from clipmill.loader.options import Latent, Text, Video, check
+
+LATENT_ENTRIES = ("latent", "logvar", "condition")
+
+_MODELS = {**dict.fromkeys(LATENT_ENTRIES, "vae"), "text": "text_encoder", "clip": "image_encoder"}
+_FLAGS = {
+    "video": "--payload",
+    "latent": "--vae",
+    "logvar": "--logvar",
+    "condition": "--image_condition",
+    "text": "--text_encoder",
+    "clip": "--image_encoder",
+}
+
+
+@dataclass(frozen=True, order=True)
+class Shape:
+    """A bucket. Either part is empty where it is not read."""
+
+    video: tuple[int, ...] = ()  # frames, height, width
+    latent: tuple[int, ...] = ()  # channels, frames, height, width
+
+    def __str__(self) -> str:
+        parts = (f"{name} {'x'.join(map(str, sides))}" for name, sides in vars(self).items() if sides)
+        return " with ".join(parts) or "any shape"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """All that a worker knows of a dataset."""
+
+    uri: str
+    members: Mapping[str, str]  # the ones to read, by batch entry
+    skips_video: bool  # whether its shards hold pixels that are not to be fetched
+    vae: Mapping[str, Any]
+    text_encoder: Mapping[str, Any]
+    has_labels: bool
+
+
+@dataclass(frozen=True)
+class Contents:
+    members: Sequence[str] | None
+    columns: Sequence[str]
+    video: Video
+    latent: Latent
+    text: Text
+
+    def origins(self, datasets: Sequence[Dataset]) -> list[Origin]:
+        names = self._common_entries(datasets) if self.members is None else self.members
+        entries = [_entry(name) for name in names]
+        check(
+            len(set(entries)) == len(entries), f"members is {names!r}: name each once, and one form of video"
+        )
+        self._check_options(entries)
+        _check_alike(datasets, entries)
+        return [_origin(dataset, [*names, *["logvar"] * self.latent.sample]) for dataset in datasets]
+
+    def keeps_logvar(self) -> bool:
+        return "logvar" in map(_entry, self.members or ())
+
+    def shape_columns(self, origin: Origin) -> list[str]:
+        video = ["num_frames", "height", "width", *["fps"] * bool(self.video.fps)]
+        has_latent = any(entry in origin.members for entry in LATENT_ENTRIES)
+        return video * ("video" in origin.members) + ["latent_shape"] * has_latent
+
+    def shape(self, cells: Cells, origin: Origin) -> Shape | None:
+        """None where the clip is too short for what is asked."""
+        video = self._video_shape(cells) if "video" in origin.members else ()
+        latent = self._latent_shape(cells, origin) if "latent_shape" in self.shape_columns(origin) else ()
+        return None if video is None or latent is None else Shape(video, latent)
+
+    def _video_shape(self, cells: Cells) -> tuple[int, ...] | None:
+        count = frame_count(cells["num_frames"], cells.get("fps", 1), self.video)
+        return (
+            None if count is None else (count, *framing(cells["height"], cells["width"], self.video).cropped)
+        )
+
+    def _latent_shape(self, cells: Cells, origin: Origin) -> tuple[int, ...] | None:
+        channels, stored, *sides = cells["latent_shape"]
+        wanted = -(-self.latent.frames // origin.vae["temporal_ratio"]) if self.latent.frames else stored
+        return (channels, wanted, *sides) if wanted <= stored else None
+
+    def _common_entries(self, datasets: Sequence[Dataset]) -> list[str]:
+        common = [e for e in _FLAGS if e != "logvar" and all(_member(dataset, e) for dataset in datasets)]
+        check(
+            len(datasets) == 1 or bool({"video", "latent"} & set(common)),
+            "these datasets have neither video nor latents in common, so their batches would be unlike",
+        )
+        return common
+
+    def _check_options(self, entries: Sequence[str]) -> None:
+        text = self.text
+        needs = {
+            "video": self.video != Video(),
+            "latent": self.latent != Latent(),
+            "text": text.length is not None or text.empty_embedding is not None,
+        }
+        for entry, is_needed in needs.items():
+            check(
+                not is_needed or entry in entries,
+                f"there are options for the member {entry!r}, which is not read: "
+                f"name it in members, of a dataset built with {_FLAGS[entry]}",
+            )
+        check(
+            not (text.random_caption and "text" in entries),
+            "a sample's stored embedding is that of its first caption: with random_caption, leave 'text' "
+            "out of members",
+        )
+
+
+def stored_dtype(model: Mapping[str, Any]) -> np.dtype[Any]:
+    return np.dtype(str(model["stored_dtype"]))
+
+
+def _entry(name: str) -> str:
+    return "video" if name in (*VIDEO_MEMBERS, "jpg") else name.removesuffix(".npy")
+
+
+def _member(dataset: Dataset, name: str) -> str | None:
+    spellings = {"video": list(VIDEO_MEMBERS), "jpg": ["jpgs"]}.get(name, [name, f"{name}.npy"])
+    return next((m for m in spellings if m in dataset.info["members"] and _entry(m) in _FLAGS), None)
+
+
+def _origin(dataset: Dataset, names: Sequence[str]) -> Origin:
+    info, members = dataset.info, {}
+    for name in names:
+        member, flag = _member(dataset, name), _FLAGS.get(_entry(name))
+        readable = ", ".join(m.removesuffix(".npy") for m in info["members"] if _entry(m) in _FLAGS)
+        advice = f"build it with {flag}" if flag else "captions and labels come with every batch"
+        check(
+            bool(member), f"{storage.redact(dataset.uri)} has no member {name!r}, only {readable}: {advice}"
+        )
+        members[_entry(name)] = member or ""
+    skips_video = any(m in VIDEO_MEMBERS and m != members.get("video") for m in info["members"])
+    models = info["vae"] or {}, info["text_encoder"] or {}
+    return Origin(dataset.uri, members, skips_video, *models, "cls" in info["members"])
+
+
+def _check_alike(datasets: Sequence[Dataset], entries: Sequence[str]) -> None:
+    for model in sorted({_MODELS[entry] for entry in entries if entry in _MODELS}):
+        records = [dataset.info[model] for dataset in datasets if dataset.info[model]]
+        check(
+            len({record.get("dim") for record in records}) <= 1,
+            f"the datasets' embeddings differ in width: build them with one --{model}, or choose other members",
+        )
+        if len({record["weights_sha256"] for record in records}) > 1:
+            warnings.warn(f"the datasets were built with different weights for --{model}", stacklevel=2)
+    if len({tuple(dataset.info["classes"]) for dataset in datasets if dataset.info["classes"]}) > 1:
+        warnings.warn(
+            "the datasets number their classes differently: build them with one --label_map", stacklevel=2
+        )

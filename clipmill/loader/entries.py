@@ -1,0 +1,205 @@
+"""A batch's entries, each made for all of its samples in one array."""
+
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import av
+import numpy as np
+import torch
+from numpy.typing import DTypeLike, NDArray
+
+from clipmill.dataset.decoding import Cells, Frames, read_frames, view_npy
+from clipmill.latents.spec import normalise
+from clipmill.loader.contents import Contents, Origin, Shape, stored_dtype
+from clipmill.loader.fetching import DamagedPiece, Fetcher, Piece
+from clipmill.loader.frames import frame_positions, framing
+from clipmill.loader.options import Video, check
+from clipmill.rejections import Rejected
+from clipmill.samples import NO_CLASS
+
+Allocate = Callable[[str, tuple[int, ...], DTypeLike], NDArray[Any]]
+Entries = dict[str, Any]  # arrays and lists, with one item for each sample
+
+_LOGVAR_RANGE = (-30.0, 20.0)  # diffusers clamps to this before it samples
+
+
+@dataclass(frozen=True, slots=True)
+class Draw:
+    """One sample at one place in an epoch."""
+
+    source: int
+    cells: Cells
+    pieces: dict[str, Piece]  # by batch entry
+    seed: int
+    repeat: bool
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        """One for each purpose, so that no option changes another's choices."""
+        return np.random.default_rng([self.seed, zlib.crc32(purpose.encode())])
+
+
+@dataclass(frozen=True)
+class Assembly:
+    """The making of one batch."""
+
+    draws: Sequence[Draw]
+    origins: Sequence[Origin]
+    contents: Contents
+    evaluate: bool
+    fetcher: Fetcher
+    allocate: Allocate
+
+    def entries(self) -> Entries:
+        made = self._annotations()
+        for entry in self.draws[0].pieces:
+            if entry != "logvar" or self.contents.keeps_logvar():
+                made |= _MAKERS[entry](self)
+        return made
+
+    @property
+    def shape(self) -> Shape:
+        return self.contents.shape(self.draws[0].cells, self.origin(self.draws[0])) or Shape()
+
+    def origin(self, draw: Draw) -> Origin:
+        return self.origins[draw.source]
+
+    def array(self, draw: Draw, entry: str) -> NDArray[Any]:
+        with _decoding(draw.pieces[entry]):
+            return view_npy(self.fetcher.read(draw.pieces[entry]))
+
+    def drops_caption(self, draw: Draw) -> bool:
+        dropout = self.contents.text.dropout
+        return dropout > 0 and draw.rng("dropout").random() < dropout
+
+    def _annotations(self) -> Entries:
+        draws, dropped = self.draws, [self.drops_caption(draw) for draw in self.draws]
+        made: Entries = {name: [draw.cells[name] for draw in draws] for name in self.contents.columns}
+        made |= {
+            "key": [draw.cells["key"] for draw in draws],
+            "caption": [
+                "" if drop else self._caption(draw) for draw, drop in zip(draws, dropped, strict=True)
+            ],
+            "fps": np.array([self.contents.video.fps or draw.cells["fps"] for draw in draws], np.float32),
+            "dataset": np.array([draw.source for draw in draws], np.int64),
+            "seed": np.array([draw.seed for draw in draws], np.int64),
+            "repeat": np.array([draw.repeat for draw in draws]),
+        }
+        if self.contents.text.dropout:
+            made["caption_dropped"] = np.array(dropped)
+        if any(origin.has_labels for origin in self.origins):
+            labels = (draw.cells["label"] for draw in draws)
+            made["label"] = np.array([NO_CLASS if label is None else label for label in labels], np.int64)
+        return made
+
+    def _caption(self, draw: Draw) -> str:
+        if not self.contents.text.random_caption:
+            return str(draw.cells["caption"])
+        captions = draw.cells["captions"] or [""]
+        return str(captions[draw.rng("caption").integers(len(captions))])
+
+
+@contextmanager
+def _decoding(piece: Piece) -> Iterator[None]:
+    """Without checksums, this is where damage shows."""
+    try:
+        yield
+    except (ValueError, IndexError, av.FFmpegError, zipfile.BadZipFile, Rejected) as error:
+        raise DamagedPiece(piece, f"cannot be decoded ({error})") from None
+
+
+def _videos(batch: Assembly) -> Entries:
+    video, (count, height, width) = batch.contents.video, batch.shape.video
+    sides = {"T": count, "H": height, "W": width, "C": 3}
+    leading = (len(batch.draws), video.views) if video.views else (len(batch.draws),)
+    shape = (*leading, *(sides[axis] for axis in video.layout))
+    out = batch.allocate("video", shape, np.float32 if video.normalise else np.uint8)
+    positions = [_fill_video(batch, draw, place) for draw, place in zip(batch.draws, out, strict=True)]
+    chosen = {"positions": np.reshape(positions, (*leading, count))} if video.frames or video.fps else {}
+    return {"video": out, **chosen}
+
+
+def _fill_video(batch: Assembly, draw: Draw, out: NDArray[Any]) -> NDArray[np.int64]:
+    video, cells, piece = batch.contents.video, draw.cells, draw.pieces["video"]
+    member = batch.origin(draw).members["video"]
+    rng = draw.rng("frames") if video.frames and not batch.evaluate else None
+    positions = frame_positions(cells["num_frames"], cells["fps"], video, rng)
+    with _decoding(piece):
+        if member == "npy" and video == Video():
+            batch.fetcher.fill(piece, out)
+            return positions
+        frames = read_frames(member, batch.fetcher.read(piece), cells, positions.ravel().tolist())
+    pixels = _framed(frames, video, draw).unflatten(0, positions.shape)
+    target = torch.from_numpy(out if video.views else out[None])
+    target.copy_(pixels.permute(0, *("VTCHW".index(axis) for axis in video.layout)))
+    if video.normalise:
+        target.div_(127.5).sub_(1)
+    return positions
+
+
+def _framed(frames: Frames, video: Video, draw: Draw) -> torch.Tensor:
+    """Scaled and cropped, as (T, C, H, W). The memory stays channels last, where torch scales bytes fastest."""
+    pixels = torch.from_numpy(np.require(frames, requirements="W")).permute(0, 3, 1, 2)
+    frame = framing(frames.shape[1], frames.shape[2], video)
+    if frame.scaled != frames.shape[1:3]:
+        pixels = torch.nn.functional.interpolate(pixels, frame.scaled, mode="bilinear", antialias=True)
+    excess = np.subtract(frame.scaled, frame.cropped)
+    top, left = draw.rng("crop").integers(excess + 1) if video.random_crop else excess // 2
+    return pixels[..., top : top + frame.cropped[0], left : left + frame.cropped[1]]
+
+
+def _latents(entry: str, batch: Assembly) -> Entries:
+    options, shape = batch.contents.latent, batch.shape.latent
+    samples, scales = options.sample and entry == "latent", options.normalise and entry != "logvar"
+    dtype = np.float32 if samples or scales else np.result_type(*(stored_dtype(o.vae) for o in batch.origins))
+    out = batch.allocate(entry, (len(batch.draws), *shape), dtype)
+    for draw, place in zip(batch.draws, out, strict=True):
+        if samples or scales or tuple(draw.cells["latent_shape"]) != shape:
+            latent = batch.array(draw, entry)[:, : shape[1]]
+            latent = _sampled(latent, batch.array(draw, "logvar"), draw) if samples else latent
+            place[:] = normalise(latent, batch.origin(draw).vae) if scales else latent
+        else:
+            with _decoding(draw.pieces[entry]):
+                batch.fetcher.fill(draw.pieces[entry], place)
+    return {entry: out}
+
+
+def _sampled(mean: NDArray[Any], logvar: NDArray[Any], draw: Draw) -> NDArray[np.float32]:
+    deviation = np.exp(logvar[:, : mean.shape[1]].astype(np.float32).clip(*_LOGVAR_RANGE) / 2)
+    return np.asarray(
+        mean + deviation * draw.rng("noise").standard_normal(mean.shape, np.float32), np.float32
+    )
+
+
+def _texts(batch: Assembly) -> Entries:
+    encoders, options = [origin.text_encoder for origin in batch.origins], batch.contents.text
+    dim = encoders[0]["dim"]
+    empty = np.zeros((0, dim)) if options.empty_embedding is None else np.asarray(options.empty_embedding)
+    check(empty.shape[1:] == (dim,), f"empty_embedding has the shape {empty.shape}: give (tokens, {dim})")
+    rows = [empty if batch.drops_caption(draw) else batch.array(draw, "text") for draw in batch.draws]
+    limit = options.length or max(encoder["max_tokens"] for encoder in encoders)
+    length = max(1, *map(len, rows)) if limit == "longest" else int(limit)
+    out = batch.allocate("text", (len(rows), length, dim), np.result_type(*map(stored_dtype, encoders)))
+    for embedding, place in zip(rows, out, strict=True):
+        place[: len(embedding)], place[len(embedding) :] = embedding[:length], 0
+    return {"text": out, "text_mask": np.arange(length) < np.array([len(row) for row in rows])[:, None]}
+
+
+def _image_features(batch: Assembly) -> Entries:
+    rows = [batch.array(draw, "clip") for draw in batch.draws]
+    out = batch.allocate("clip", (len(rows), *rows[0].shape), np.result_type(*(row.dtype for row in rows)))
+    return {"clip": np.stack(rows, out=out)}
+
+
+_MAKERS: dict[str, Callable[[Assembly], Entries]] = {
+    "video": _videos,
+    "latent": partial(_latents, "latent"),
+    "logvar": partial(_latents, "logvar"),
+    "condition": partial(_latents, "condition"),
+    "text": _texts,
+    "clip": _image_features,
+}

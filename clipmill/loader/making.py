@@ -1,0 +1,113 @@
+"""`make_loader`: checks its arguments, and hands each part its own."""
+
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
+from numbers import Real
+from typing import Any, Literal
+
+import pyarrow.compute as pc
+import torch.distributed
+
+from clipmill.dataset.reader import Dataset, open_dataset
+from clipmill.loader.batches import Hooks, Maker, Sample
+from clipmill.loader.cache import Cache
+from clipmill.loader.contents import Contents
+from clipmill.loader.loader import Loader, Placement
+from clipmill.loader.options import Latent, Reading, Text, Video, check, count
+from clipmill.loader.order import Settings
+from clipmill.loader.plan import Plan, Request
+from clipmill.loader.sources import Selection
+
+Location = str | os.PathLike[str] | Dataset
+
+
+def make_loader(
+    datasets: Location | Sequence[Location] | Mapping[Any, float],
+    batch_size: int = 1,
+    *,
+    seed: int = 0,
+    num_workers: int = 0,
+    rank: int | None = None,
+    world_size: int | None = None,
+    evaluate: bool = False,
+    mixing: Literal["alternate", "strict"] = "alternate",
+    steps_per_epoch: int | None = None,
+    drop_last: bool = True,
+    neighbours: int = 1,
+    filter: pc.Expression | None = None,
+    fraction: float = 1.0,
+    members: Sequence[str] | None = None,
+    columns: Sequence[str] = (),
+    video: Video | None = None,
+    latent: Latent | None = None,
+    text: Text | None = None,
+    transform: Callable[[Sample], Any] | None = None,
+    collate: Callable[[list[Sample]], Any] | None = None,
+    reading: Reading | None = None,
+) -> Loader:
+    """Batches of one shape from one dataset, a list of them, or a dict of them with weights.
+
+    `batch_size` is for one rank. `docs/loading.md` describes every argument.
+    """
+    placement = _placement(rank, world_size, num_workers)
+    seed, global_batch = count("seed", seed, 0), count("batch_size", batch_size, 1) * placement.world_size
+    settings = Settings(seed, global_batch, evaluate, mixing, steps_per_epoch, drop_last, neighbours)
+    contents = Contents(
+        None if members is None else _names(members),
+        _names(columns),
+        _options("video", video, Video),
+        _options("latent", latent, Latent),
+        _options("text", text, Text),
+    )
+    reading = _options("reading", reading, Reading)
+    cache = None if reading.cache is None else Cache(reading.cache, reading.cache_bytes)
+    request = Request(_weights(datasets), Selection(filter, fraction, seed), contents, settings)
+    plan = Plan(_opened(datasets), request)
+    maker = Maker(plan.origins, contents, Hooks(transform, collate), evaluate, reading, cache)
+    return Loader(plan, maker, placement)
+
+
+def _placement(rank: int | None, world_size: int | None, num_workers: int) -> Placement:
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        world_size = torch.distributed.get_world_size() if world_size is None else world_size
+        rank = torch.distributed.get_rank() if rank is None and world_size > 1 else rank
+    check(
+        world_size is not None or os.environ.get("WORLD_SIZE", "1") == "1",
+        "WORLD_SIZE is set, but torch.distributed is not initialised, so every rank would read the same samples: "
+        "call init_process_group first, or give rank and world_size",
+    )
+    world_size = 1 if world_size is None else count("world_size", world_size, 1)
+    check(rank is not None or world_size == 1, f"world_size is {world_size}: give rank too")
+    rank = count("rank", rank or 0, 0)
+    check(rank < world_size, f"rank is {rank}: it must be below world_size, which is {world_size}")
+    return Placement(rank, world_size, count("num_workers", num_workers, 0))
+
+
+def _opened(datasets: Any) -> list[Dataset]:
+    locations = [datasets] if isinstance(datasets, str | os.PathLike | Dataset) else list(datasets)
+    check(bool(locations), "datasets is empty: give at least one")
+    return [place if isinstance(place, Dataset) else open_dataset(place) for place in locations]
+
+
+def _weights(datasets: object) -> list[Fraction] | None:
+    if not isinstance(datasets, Mapping):
+        return None
+    for weight in datasets.values():
+        is_valid = isinstance(weight, Real) and 0 < float(weight) < math.inf
+        check(is_valid, f"a dataset's weight is {weight!r}: each must be a number above 0")
+    # By way of text, 0.7 is seven tenths, and ten samples of it are exactly seven.
+    return [Fraction(str(float(weight))) for weight in datasets.values()]
+
+
+def _names(names: Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def _options(name: str, given: object, kind: type[Any]) -> Any:
+    check(
+        given is None or isinstance(given, kind),
+        f"{name} is {given!r}: give clipmill.loader.{kind.__name__}(...)",
+    )
+    return given or kind()

@@ -1,0 +1,121 @@
+"""One dataset as a loader holds it: the chosen rows of its index, in buckets."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
+
+from clipmill import storage
+from clipmill.dataset.index import column
+from clipmill.dataset.reader import Dataset
+from clipmill.dataset.tables import read_part
+from clipmill.errors import RecipeError
+from clipmill.loader.contents import Contents, Origin, Shape
+from clipmill.loader.options import check
+from clipmill.loader.shares import Integers
+
+_PARTS_AT_ONCE = 4
+
+
+@dataclass(frozen=True)
+class Selection:
+    filter: pc.Expression | None
+    fraction: float
+    seed: int
+
+    def __post_init__(self) -> None:
+        check(0 < self.fraction <= 1, f"fraction is {self.fraction}: it must be above 0 and at most 1")
+        check(
+            self.filter is None or isinstance(self.filter, pc.Expression),
+            f"filter is {self.filter!r}: give a pyarrow expression, like pc.field('num_frames') >= 33",
+        )
+
+    def rows(self, dataset: Dataset, columns: list[str]) -> pa.Table:
+        with ThreadPoolExecutor(_PARTS_AT_ONCE) as threads:
+            parts = threads.map(lambda part: self._part(dataset.uri, part, columns), dataset.info["index"])
+            table = pa.concat_tables(parts)
+        check(len(table) > 0, f"no sample of {storage.redact(dataset.uri)} passes the filter {self.filter}")
+        return table if self.fraction == 1 else table.filter(self._lottery(table["key"]))
+
+    def _part(self, root: str, name: str, columns: list[str]) -> pa.Table:
+        # An expression does not tell which columns it reads.
+        table = read_part(root, name, columns if self.filter is None else None)
+        missing = [name for name in columns if name not in table.column_names]
+        check(not missing, f"columns names {missing}, which the index of {storage.redact(root)} lacks")
+        try:
+            return (table if self.filter is None else table.filter(self.filter)).select(columns)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
+            raise RecipeError(
+                f"the filter {self.filter} does not fit {storage.redact(root)}, whose columns are "
+                f"{', '.join(table.column_names)}: {str(error).splitlines()[0]}"
+            ) from None
+
+    def _lottery(self, keys: pa.ChunkedArray) -> pa.Array:
+        """By key, so that a larger fraction holds a smaller one, and an append changes little."""
+        names = (key for chunk in keys.chunks for key in chunk.cast(pa.binary()).to_pylist())
+        tickets = np.fromiter((xxhash.xxh3_64_intdigest(key, self.seed % 2**64) for key in names), np.uint64)
+        last = max(1, round(self.fraction * len(keys))) - 1
+        return pa.array(tickets <= np.partition(tickets, last)[last])
+
+
+class Source:
+    def __init__(self, dataset: Dataset, origin: Origin, selection: Selection, contents: Contents) -> None:
+        self.dataset, self.origin, self.name = dataset, origin, storage.redact(dataset.uri)
+        table = selection.rows(dataset, _columns(origin, contents))
+        self._columns = dict(zip(table.column_names, table.columns, strict=True))
+        self.size = len(table)
+        groups = defaultdict(list)
+        for rows in _alike(table, contents.shape_columns(origin)):
+            groups[contents.shape(self.cells(int(rows[0])), origin)].append(rows)
+        self.too_short = sum(map(len, groups.pop(None, [])))
+        shapes = sorted(shape for shape in groups if shape)
+        self.buckets: dict[Shape, Integers] = {
+            shape: np.sort(np.concatenate(groups[shape])) for shape in shapes
+        }
+
+    def cells(self, row: int) -> dict[str, Any]:
+        return {name: values[row].as_py() for name, values in self._columns.items()}
+
+    def keys_checksum(self) -> str:
+        """Stands for which samples were chosen, and how they fall into buckets."""
+        found = xxhash.xxh3_64()
+        for rows in self.buckets.values():
+            found.update(rows.astype("<i8").tobytes() + b"/")
+        for chunk in self._columns["key"].chunks:
+            found.update("".join(chunk.to_pylist()).encode())
+        return found.hexdigest()
+
+
+def _columns(origin: Origin, contents: Contents) -> list[str]:
+    places = (column(m, field) for m in origin.members.values() for field in ("offset", "size", "checksum"))
+    caption = "captions" if contents.text.random_caption else "caption"
+    fixed = ("key", caption, "label", "fps", "shard")
+    return list(dict.fromkeys([*fixed, *contents.shape_columns(origin), *places, *contents.columns]))
+
+
+def _alike(table: pa.Table, columns: Sequence[str]) -> Iterator[Integers]:
+    """The rows, in groups that agree in these columns."""
+    keys = [key for name in columns for key in _numbers(table[name]) if (key != key[0]).any()]
+    if not keys:
+        yield np.arange(len(table))
+        return
+    rows = np.lexsort(keys)
+    changes = np.any([np.diff(key[rows]) != 0 for key in keys], axis=0)
+    yield from np.split(rows, np.flatnonzero(changes) + 1)
+
+
+def _numbers(values: pa.ChunkedArray) -> Any:
+    """One array for a column of numbers, and one for each place in a column of equally long lists."""
+    flat = pc.list_flatten(values) if pa.types.is_list(values.type) else values
+    # Unlike `to_numpy`, this spares the import of pandas.
+    return (
+        np.concatenate([np.from_dlpack(chunk) for chunk in flat.chunks if len(chunk)])
+        .reshape(len(values), -1)
+        .T
+    )
