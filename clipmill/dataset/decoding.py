@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import islice
+from tokenize import TokenError
 from typing import Any, TypeVar
 
 import numpy as np
@@ -40,7 +41,10 @@ def npy_header(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bytes:
 def _parse_npy_header(header: bytes) -> tuple[tuple[int, ...], Any, np.dtype[Any]]:
     file = io.BytesIO(header)
     np.lib.format.read_magic(file)
-    shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(file)
+    try:
+        shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(file)
+    except (SyntaxError, TokenError):  # NumPy's second try, for Python 2's files, lets these through
+        raise ValueError("the array's header cannot be parsed") from None
     return shape, "F" if is_fortran else "C", dtype
 
 
@@ -93,7 +97,7 @@ def _mp4_frames(data: bytes, cells: Cells, wanted: Sequence[int] | None = None) 
         return np.stack(list(to_rgb(_at(container.decode(video=0), wanted))))
 
 
-def _source_frames(data: bytes, cells: Cells) -> Frames:
+def _source_frames(data: bytes, cells: Cells, places: Sequence[int] | None = None) -> Frames:
     from clipmill.video.decode import decode_frames
     from clipmill.video.info import ProbeMismatch
     from clipmill.video.picture import Converter, as_array
@@ -106,13 +110,14 @@ def _source_frames(data: bytes, cells: Cells) -> Frames:
         by_number = dict(zip(wanted, pictures, strict=True))
         return np.stack([by_number[number] for number in indices])
 
+    numbers = list(_at(cells["frame_indices"], places))
     with tempfile.NamedTemporaryFile() as file:
         file.write(data)
         file.flush()
         try:
-            return decode(file.name, cells["frame_indices"], by_decoding=False)
+            return decode(file.name, numbers, by_decoding=False)
         except ProbeMismatch:
-            return decode(file.name, cells["frame_indices"], by_decoding=True)
+            return decode(file.name, numbers, by_decoding=True)
 
 
 def _at(frames: Iterable[T], wanted: Sequence[int] | None) -> Iterable[T]:
@@ -122,7 +127,7 @@ def _at(frames: Iterable[T], wanted: Sequence[int] | None) -> Iterable[T]:
     return (frame for place, frame in enumerate(islice(frames, max(places) + 1)) if place in places)
 
 
-_SOME_FRAMES = {"jpgs": _jpgs_frames, "mp4": _mp4_frames}
+_SOME_FRAMES = {"jpgs": _jpgs_frames, "mp4": _mp4_frames, "source": _source_frames}
 
 # The members that hold a clip's frames, the most faithful and cheapest first.
 VIDEO_MEMBERS: dict[str, Callable[[bytes, Cells], Frames]] = {

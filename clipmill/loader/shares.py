@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from fractions import Fraction
-from itertools import accumulate
+from heapq import heappop, heappush
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,15 +15,19 @@ Integers = NDArray[np.int64]
 def apportion(totals: ArrayLike, weights: Sequence[Fraction]) -> Integers:
     """For each total, a row of shares that add up to it. No share falls as the total grows.
 
-    The lightest takes its rounded share, the next lightest its share of the rest, and so on.
+    The total is divided in two, with rounding, down a Huffman tree. Such a tree's weights shrink so fast that the
+    roundings leave each share less than 2 from exact, and less than 1 with up to three weights.
     """
-    rest = np.array(totals, np.int64)
-    shares = np.zeros((len(rest), len(weights)), np.int64)
-    heaviest_first = sorted((i for i, weight in enumerate(weights) if weight), key=lambda i: -weights[i])
-    sums = accumulate(weights[i] for i in heaviest_first)
-    for taker, weight_left in reversed(list(zip(heaviest_first, sums, strict=True))):
-        shares[:, taker] = np.floor(rest * float(weights[taker] / weight_left) + 0.5)
-        rest -= shares[:, taker]
+    totals = np.asarray(totals, np.int64)
+    shares, parts = np.zeros((len(totals), len(weights)), np.int64), [(_tree(weights), totals)]
+    while parts:
+        group, amounts = parts.pop()
+        if group.halves:
+            light, heavy = group.halves
+            taken = np.floor(amounts * float(light.weight / group.weight) + 0.5).astype(np.int64)
+            parts += [(light, taken), (heavy, amounts - taken)]
+        else:
+            shares[:, group.taker] = amounts
     return shares
 
 
@@ -40,3 +45,18 @@ def quotas(steps: range, batch_size: int, weights: Sequence[Fraction]) -> Intege
     spare = np.arange(steps.start, steps.stop + 1) * (batch_size - sum(whole))
     due = np.diff(apportion(spare, [share % 1 for share in exact]), axis=0)
     return np.asarray(due + whole, np.int64)
+
+
+@dataclass(frozen=True, order=True)
+class _Group:
+    weight: Fraction
+    taker: int  # of several, the first: it settles ties
+    halves: tuple["_Group", ...] = ()
+
+
+def _tree(weights: Sequence[Fraction]) -> _Group:
+    groups = sorted(_Group(weight, taker) for taker, weight in enumerate(weights) if weight)
+    while len(groups) > 1:
+        light, heavy = heappop(groups), heappop(groups)
+        heappush(groups, _Group(light.weight + heavy.weight, min(light.taker, heavy.taker), (light, heavy)))
+    return groups[0] if groups else _Group(Fraction(), 0)

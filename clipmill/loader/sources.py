@@ -95,7 +95,9 @@ class Source:
 def _columns(origin: Origin, contents: Contents) -> list[str]:
     places = (column(m, field) for m in origin.members.values() for field in ("offset", "size", "checksum"))
     caption = "captions" if contents.text.random_caption else "caption"
-    fixed = ("key", caption, "label", "fps", "shard")
+    fixed = ["key", caption, "label", "fps", "shard"]
+    if origin.members.get("video") == "source":
+        fixed.append("frame_indices")
     return list(dict.fromkeys([*fixed, *contents.shape_columns(origin), *places, *contents.columns]))
 
 
