@@ -1,0 +1,1 @@
+"""Choosing what goes into a dataset: scenes, scores, filters, duplicates and splits."""

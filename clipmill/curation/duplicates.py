@@ -1,0 +1,186 @@
+"""Knows a video again after it was re-encoded or rescaled.
+
+A signature holds the video's mean picture apart from how each of a few moments differs from it. The first tells
+places apart, and the second tells apart what happened in one place.
+"""
+
+import hashlib
+import math
+import struct
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from clipmill.curation.thumbnails import converting
+from clipmill.video.decode import decode_frames
+from clipmill.video.info import VideoInfo
+from clipmill.video.picture import Converter, as_array
+
+SIGNATURE_VERSION = 1
+
+Levels = NDArray[np.float32]  # from 0 for black to 255 for white, or differences of those
+
+_MOMENTS = 6
+_TAPS_SECONDS = (
+    -0.12,
+    0,
+    0.12,
+)  # a moment is the mean of three frames, so that the frame rate matters little
+_SIDE = 32
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_RECORD = np.dtype(
+    [
+        ("seconds", "<f4"),
+        ("colours", "u1", (4, 4, 3)),
+        ("picture", "u1", (_SIDE, _SIDE)),
+        ("changes", "i1", (_MOMENTS, _SIDE // 2, _SIDE // 2)),  # each moment less the mean picture
+        ("unrest", "u1", (_MOMENTS,)),  # the greatest change within each moment
+    ]
+)
+
+# Between these levels of change a video counts both as moving and as still, since its copy may be either.
+_MOVES_ABOVE, _STILL_BELOW = 6, 14
+_BLANK_BELOW = 6
+
+# A band is several hashes, each the strongest of some random directions (cross-polytope hashing).
+_BANDS, _HASHES, _DIRECTIONS = 16, 4, 64
+_FEATURES = _MOMENTS * (_SIDE // 4) ** 2
+
+
+def signature(path: str, info: VideoInfo) -> bytes:
+    """About a kilobyte."""
+    numbers = _frame_numbers(info)
+    wanted = sorted(set(numbers.ravel().tolist()))
+    frames = np.stack(list(_small_frames(path, info, wanted)))[np.searchsorted(wanted, numbers)]
+    luma = (frames * _LUMA).sum(-1)
+    taps = _halved(luma)
+    record = np.zeros((), _RECORD)
+    record["seconds"] = float(info.timeline.end_seconds)
+    record["colours"] = frames.reshape(-1, 4, _SIDE // 4, 4, _SIDE // 4, 3).mean((0, 2, 4)).round()
+    record["picture"] = luma.mean((0, 1)).round()
+    record["changes"] = (taps.mean(1) - taps.mean((0, 1))).round().clip(-127, 127)
+    record["unrest"] = np.ptp(taps, axis=1).max((1, 2)).round()
+    return zlib.compress(record.tobytes())
+
+
+def bands(signature: bytes) -> list[bytes]:
+    """Keys of which copies share at least one. A blank video has none: nothing shows what it is a copy of."""
+    video = _Video.of(signature)
+    if video.is_blank:
+        return []
+    moving = _hashes(b"m", _halved(_beyond(video.changes, 1)) * 4) if video.movement > _MOVES_ABOVE else []
+    still = _hashes(b"s", _detail(_halved(video.picture)) * 16) if video.movement < _STILL_BELOW else []
+    return moving + still
+
+
+def same_video(a: bytes, b: bytes) -> bool:
+    one, other = _Video.of(a), _Video.of(b)
+    return (
+        abs(one.seconds - other.seconds) <= 0.25 + 0.005 * min(one.seconds, other.seconds)
+        and not (one.is_blank or other.is_blank)
+        and _same_place(one, other)
+        and _same_events(one, other)
+    )
+
+
+@dataclass(frozen=True)
+class _Video:
+    seconds: float
+    colours: Levels
+    picture: Levels
+    changes: Levels
+    unrest: Levels
+
+    @classmethod
+    def of(cls, signature: bytes) -> Self:
+        (record,) = np.frombuffer(zlib.decompress(signature), _RECORD)
+        seconds, *levels = record
+        return cls(float(seconds), *(np.asarray(part, np.float32) for part in levels))
+
+    @property
+    def movement(self) -> float:
+        return float(np.abs(self.changes).max())
+
+    @property
+    def is_blank(self) -> bool:
+        return max(self.movement, float(np.ptp(self.picture))) < _BLANK_BELOW
+
+
+def _same_place(one: _Video, other: _Video) -> bool:
+    """Colours may be off by as much as a mistaken matrix or range makes them. Detail may not."""
+    detail, other_detail = _detail(one.picture), _detail(other.picture)
+    slack = 0.1 * float(np.minimum(one.unrest, other.unrest).mean())
+    return bool(
+        np.abs(one.colours - other.colours).max() <= 40
+        and np.abs(one.colours - other.colours).mean() <= 16
+        and np.abs(detail - other_detail).max() <= 12 + slack
+        and _size(detail - other_detail) <= 0.6 + 0.2 * _size(detail + other_detail) / 2 + slack / 10
+    )
+
+
+def _same_events(one: _Video, other: _Video) -> bool:
+    """Another frame rate shifts each moment a little, which shows the more the faster things move then."""
+    unrest = np.minimum(one.unrest, other.unrest)
+    difference = np.abs(one.changes - other.changes)
+    return bool(
+        np.all(difference.max((1, 2)) <= 5 + 0.5 * unrest + 0.15 * unrest.mean())
+        and _size(difference) <= 1 + 0.4 * _size(one.changes + other.changes) / 2
+    )
+
+
+def _frame_numbers(info: VideoInfo) -> NDArray[np.intp]:
+    """For each moment, the frames on screen at its taps."""
+    timeline, seconds = info.timeline, float(info.timeline.end_seconds)
+    centres = (np.arange(_MOMENTS) + 0.5) / _MOMENTS * seconds
+    times = centres[:, None] + np.array(_TAPS_SECONDS) * min(1, seconds / 2.2)
+    return np.searchsorted(timeline.ticks, times / float(timeline.tick_seconds), "right") - 1
+
+
+def _small_frames(path: str, info: VideoInfo, wanted: list[int]) -> Iterator[NDArray[np.uint8]]:
+    """Upright, and squeezed to a square, so that a copy of another shape matches too."""
+    width, height = info.geometry.display_size
+    scale = min(1, 6 * _SIDE / math.sqrt(width * height))
+    convert = Converter(info, max(1, round(width * scale)), max(1, round(height * scale)), "rgb")
+    for frame in decode_frames(path, info, wanted):
+        with converting(frame):
+            picture = Image.fromarray(as_array(convert(frame)))
+        yield np.asarray(picture.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR))
+
+
+def _hashes(kind: bytes, features: Levels) -> list[bytes]:
+    # Whole numbers add up exactly in any order, so every machine finds the same keys.
+    along = (features.ravel().round() @ _directions()[: features.size]).reshape(_BANDS, _HASHES, _DIRECTIONS)
+    strongest = np.concatenate([along, -along], axis=-1).argmax(-1)
+    return [kind + bytes([band, *hashes]) for band, hashes in enumerate(strongest.tolist())]
+
+
+@cache
+def _directions() -> Levels:
+    """Random signs that no release of NumPy can change."""
+    noise = hashlib.shake_128(b"clipmill").digest(_FEATURES * _BANDS * _HASHES * _DIRECTIONS // 8)
+    return np.unpackbits(np.frombuffer(noise, np.uint8)).reshape(_FEATURES, -1).astype(np.float32) * 2 - 1
+
+
+def _halved(levels: Levels) -> Levels:
+    *others, height, width = levels.shape
+    return np.asarray(levels.reshape(*others, height // 2, 2, width // 2, 2).mean((-3, -1)), np.float32)
+
+
+def _detail(picture: Levels) -> Levels:
+    """Each point less the mean of its four neighbours."""
+    around = np.pad(picture, 1, "edge")
+    return picture - (around[:-2, 1:-1] + around[2:, 1:-1] + around[1:-1, :-2] + around[1:-1, 2:]) / 4
+
+
+def _beyond(levels: Levels, noise: float) -> Levels:
+    return levels - levels.clip(-noise, noise)
+
+
+def _size(levels: Levels) -> float:
+    return math.sqrt(np.square(levels).mean())
