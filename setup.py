@@ -1,10 +1,11 @@
-"""Packaging. Beam ships this file to remote workers, so the metadata lives here."""
+"""Packaging."""
 
 from pathlib import Path
 
 from setuptools import find_packages, setup
 
 EXTRAS = {
+    "dataflow": ["apache-beam[gcp]"],
     "decord": ["decord>=0.6; platform_machine in 'x86_64 AMD64' and sys_platform != 'darwin'"],
     "gcs": ["google-cloud-storage>=3,<4"],
     "s3": ["boto3>=1.36"],
@@ -18,6 +19,12 @@ EXTRAS = {
         "sentencepiece",
     ],
 }
+# Not in `dev`: Airflow brings some 200 packages, so its tests have an environment of their own.
+AIRFLOW = [
+    "apache-airflow>=3.3,<4",
+    "apache-airflow-providers-apache-beam>=6.3,<7",
+    "apache-airflow-providers-google>=22.8",
+]
 DEVELOPMENT = [
     "build",
     "datasets",
@@ -46,7 +53,7 @@ setup(
     packages=find_packages(include=["clipmill*", "transforms*", "pipelines*"]),
     package_data={"clipmill": ["py.typed", "recipe/presets/*.yaml"]},
     install_requires=[
-        "apache-beam>=2.78,<3",
+        "apache-beam>=2.77,<3",
         "av>=18.1,<19",
         "numpy>=1.26",
         "pillow>=10",
@@ -57,6 +64,10 @@ setup(
         "urllib3>=2",
         "xxhash>=3.4",
     ],
-    extras_require={**EXTRAS, "dev": sorted({*DEVELOPMENT, *(r for e in EXTRAS.values() for r in e)})},
+    extras_require={
+        **EXTRAS,
+        "airflow": AIRFLOW,
+        "dev": sorted({*DEVELOPMENT, *(r for e in EXTRAS.values() for r in e)}),
+    },
     entry_points={"console_scripts": ["clipmill = pipelines.cli:main"]},
 )
