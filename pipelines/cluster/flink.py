@@ -1,0 +1,65 @@
+"""What Beam's Flink runner leaves to its user: the JVM's flags, the cluster's version, and cancelling."""
+
+import shutil
+import uuid
+from collections.abc import Sequence
+from typing import Any
+
+import requests
+from apache_beam.options.pipeline_options import FlinkRunnerOptions, JobServerOptions, PipelineOptions
+
+from clipmill import storage
+from clipmill.errors import BuildError, RecipeError
+
+_EMBEDDED_VERSION = "1.20"  # the last with Flink's batch API, which needs no streaming translation
+_OPENS = [f"--add-opens=java.base/java.{name}=ALL-UNNAMED" for name in ("lang", "nio", "util")]
+_ENDED = {"FINISHED", "FAILED", "CANCELED"}
+_TIMEOUT_SECONDS = 30
+
+
+def flink_options(flags: Sequence[str]) -> PipelineOptions:
+    """The user's flags come last, and so win."""
+    given = PipelineOptions(list(flags))
+    if not shutil.which(java := given.view_as(JobServerOptions).job_server_java_launcher):
+        raise RecipeError(f"Flink needs {java}: install Java 17, or name it with --job_server_java_launcher")
+    master = master_url(given)
+    defaults = [
+        f"--flink_version={_version_of(master) if master else _EMBEDDED_VERSION}",
+        f"--job_name=clipmill-{uuid.uuid4().hex[:12]}",
+        *(f"--job_server_jvm_properties={flag}" for flag in _OPENS),
+    ]
+    return PipelineOptions([*defaults, *flags])
+
+
+def master_url(options: PipelineOptions) -> str | None:
+    """None for a cluster that is embedded in the job server."""
+    master: str = options.view_as(FlinkRunnerOptions).flink_master.strip()
+    if master in ("[local]", "[auto]"):
+        return None
+    return (master if storage.scheme(master) else f"http://{master}").rstrip("/")
+
+
+def cancel_jobs(master: str, name: str) -> None:
+    """Beam's own `cancel` only stops waiting: the job would go on in the cluster."""
+    for job in _ask("GET", master, "jobs/overview")["jobs"]:
+        if job["name"] == name and job["state"] not in _ENDED:
+            _ask("PATCH", master, f"jobs/{job['jid']}?mode=cancel")
+
+
+def _version_of(master: str) -> str:
+    version = ".".join(_ask("GET", master, "config")["flink-version"].split(".")[:2])
+    if version not in (known := FlinkRunnerOptions.PUBLISHED_FLINK_VERSIONS):
+        raise RecipeError(f"--flink_master runs Flink {version}, but this Beam knows {', '.join(known)}")
+    return version
+
+
+def _ask(method: str, master: str, path: str) -> Any:
+    try:
+        response = requests.request(method, f"{master}/{path}", timeout=_TIMEOUT_SECONDS)
+        response.raise_for_status()
+        return response.json()
+    except requests.RequestException as error:
+        raise BuildError(
+            f"no Flink answers at {storage.redact(master)} ({type(error).__name__}): "
+            "--flink_master takes the JobManager's REST address, like localhost:8081"
+        ) from None

@@ -1,0 +1,94 @@
+"""Runners behind Beam's job service: Flink, and any other that `--job_endpoint` leads to."""
+
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+
+import apache_beam as beam
+import grpc
+from apache_beam.options.pipeline_options import (
+    GoogleCloudOptions,
+    PipelineOptions,
+    PortableOptions,
+    TestOptions,
+)
+
+from clipmill import storage
+from clipmill.building.build import Build
+from clipmill.errors import BuildError, RecipeError
+from clipmill.recipe.places import refuse_local_data, refuse_local_models
+from pipelines.cluster.flink import cancel_jobs, flink_options, master_url
+from pipelines.cluster.shipping import shipped
+from pipelines.cluster.watching import assemble, counts_of, failure
+from pipelines.runners import Graph
+
+_MOUNT_CHECKS = 256  # enough to meet most workers of a large cluster
+
+
+def run_on_flink(graph: Graph, build: Build, flags: Sequence[str]) -> Counter[str]:
+    options = flink_options(flags)
+    master, portable = master_url(options), options.view_as(PortableOptions)
+    if not master:
+        portable.environment_type = portable.environment_type or "LOOPBACK"
+    try:
+        return _run(graph, build, options)
+    except KeyboardInterrupt:
+        if master:
+            cancel_jobs(master, options.view_as(GoogleCloudOptions).job_name)
+        raise
+
+
+def run_portably(graph: Graph, build: Build, flags: Sequence[str]) -> Counter[str]:
+    return _run(graph, build, PipelineOptions(list(flags)))
+
+
+def _run(graph: Graph, build: Build, options: PipelineOptions) -> Counter[str]:
+    if options.view_as(TestOptions).dry_run:
+        raise RecipeError("only Dataflow heeds --dry_run: `clipmill plan` says what a build would do")
+    portable, pipeline = options.view_as(PortableOptions), assemble(graph, options)
+    environment = portable.environment_type or "DOCKER"
+    with ExitStack() as stack:
+        if environment == "DOCKER":
+            refuse_local_data(build.recipe, "workers in containers of their own (--environment_type DOCKER)")
+            if not (portable.environment_config or portable.environment_options):
+                refuse_local_models(build.recipe, "--environment_config")
+                stack.enter_context(shipped(build, options))
+        elif environment != "LOOPBACK" and storage.is_local(build.root):
+            stack.enter_context(_mount_check(pipeline, build.root))
+        return _finish(pipeline)
+
+
+def _finish(pipeline: beam.Pipeline) -> Counter[str]:
+    result = None
+    try:
+        result = pipeline.run()
+        result.wait_until_finish()
+    except KeyboardInterrupt:
+        if result:
+            with suppress(grpc.RpcError):  # a job server that Beam started has already been ended
+                result.cancel()
+        raise
+    except (grpc.RpcError, grpc.FutureTimeoutError) as error:
+        raise BuildError(f"the job service failed, or does not answer: {error!r}") from None
+    except RuntimeError as error:  # Beam's one type for a failed job, and for a job server that will not start
+        raise failure(str(error)) from None
+    return counts_of(result)
+
+
+@contextmanager
+def _mount_check(pipeline: beam.Pipeline, root: str) -> Iterator[None]:
+    """Workers without the mount would each write a piece of the dataset to their own disk."""
+    with tempfile.NamedTemporaryFile(dir=root, prefix=".launch-") as marker:
+        paths = pipeline | "List mount checks" >> beam.Create([marker.name] * _MOUNT_CHECKS)
+        paths | "Check the mount" >> beam.Map(_check_mount)
+        yield
+
+
+def _check_mount(marker: str) -> None:
+    if not os.path.exists(marker):
+        raise RecipeError(
+            f"--output is the local path {os.path.dirname(marker)}, which a worker does not share: "
+            "mount it at that path on every worker, or use gs:// or s3://"
+        )
