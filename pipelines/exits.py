@@ -2,13 +2,11 @@
 
 import errno
 import os
-import re
 import sys
 from collections.abc import Callable
 
 from clipmill.errors import ClipmillError, RecipeError
 
-_BEAM_SUFFIX = re.compile(r" \[while running '.*", re.DOTALL)
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -22,14 +20,11 @@ def exit_status(command: Callable[[], int | None]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except (ClipmillError, OSError) as error:
-        print(f"clipmill: {_explain(error)}", file=sys.stderr)
+        print(f"clipmill: {error}{_advice(error)}", file=sys.stderr)
         return 2 if isinstance(error, RecipeError) else 1
 
 
-def _explain(error: BaseException) -> str:
-    message = _BEAM_SUFFIX.sub("", str(error))
-    while error:
-        if isinstance(error, OSError) and error.errno in _NO_ROOM:
-            return f"{message}. Make room: the same command then goes on from here"
-        error = error.__cause__ or error.__context__  # type: ignore[assignment]
-    return message
+def _advice(error: Exception) -> str:
+    causes = (cause for cause in (error, error.__cause__) if isinstance(cause, OSError))
+    is_full = any(cause.errno in _NO_ROOM for cause in causes)
+    return ". Make room: the same command then goes on from here" if is_full else ""

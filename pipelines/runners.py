@@ -42,5 +42,14 @@ def run_here(graph: Graph, flags: Sequence[str] = ()) -> None:
     options.__dict__["view_as"] = functools.cache(
         options.view_as
     )  # each call builds a parser; a graph makes 1000
-    with beam.Pipeline(options=options) as pipeline:
-        graph(pipeline)
+    try:
+        with beam.Pipeline(options=options) as pipeline:
+            graph(pipeline)
+    except Exception as error:
+        raise _unwrapped(error)  # noqa: B904 - it keeps its own cause
+
+
+def _unwrapped(error: BaseException) -> BaseException:
+    """Beam raises a copy of a step's error, often as a `RuntimeError`, with the step's name in its message."""
+    original = error.__cause__ or error.__context__
+    return _unwrapped(original) if original and "[while running '" in str(error) else error

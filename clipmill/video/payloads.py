@@ -23,7 +23,8 @@ from clipmill.video.picture import Layout, as_array
 AddFrame = Callable[[av.VideoFrame], object]
 
 _SPOOL_BYTES = 64 * 2**20
-_X264 = {"preset": "veryfast", "a53cc": "0"}
+# Without `cpu-independent`, the AVX-512 rate control reads stale memory, and bytes vary from run to run.
+_X264 = {"preset": "veryfast", "a53cc": "0", "x264-params": "cpu-independent=1"}
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from clipmill.video.codecs import shortcuts_for
 from clipmill.video.container import IMAGE_FORMATS, container_of, open_video, packets_of
 from clipmill.video.decode import decode_all, decode_frames
 from clipmill.video.info import Geometry, PacketMap, ProbeMismatch, VideoInfo
+from clipmill.video.last_frame import check_last_hevc_frame
 from clipmill.video.timeline import REORDER_DEPTH, Timeline, mend_stamps
 from clipmill.video.truncation import check_complete, ends_unmarked
 
@@ -136,6 +137,8 @@ def _avi_slots(stream: VideoStream, frames: int) -> list[int | None]:
 def _describe(path: str, stream: VideoStream, first: av.VideoFrame, timeline: Timeline) -> VideoInfo:
     _check_filled(path, stream, timeline)
     kind = stream.container.format.name
+    if stream.codec.canonical_name == "hevc" and ends_unmarked(kind):
+        check_last_hevc_frame(path)
     is_image = (
         kind in IMAGE_FORMATS or kind == "gif" or stream.container.metadata.get("major_brand") in _PHOTOS
     )

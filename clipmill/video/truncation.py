@@ -35,7 +35,7 @@ def check_complete(path: str) -> None:
 
 
 def ends_unmarked(format_name: str) -> bool:
-    return format_name == "mpegts"
+    return format_name in ("mpegts", "hevc")
 
 
 def _number(data: Data, start: int, size: int) -> int:

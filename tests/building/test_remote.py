@@ -1,0 +1,70 @@
+"""Builds whose manifests, videos and output are on real local servers."""
+
+import shutil
+
+import pytest
+
+import clipmill
+from clipmill import limits, storage
+from tests.builds import build, clips_shown, files_in, manifest, reasons, shard_bytes
+from tests.servers.loopback import ALWAYS
+from tests.videos import numbered_video
+
+RECIPE = {"frames": 4, "payload": "npy"}
+SHOWN = {"a[1].mp4": [[0, 1, 2, 3]], "a1.mp4": [[100, 101, 102, 103]], "sub/b c.mp4": [[200, 201, 202, 203]]}
+
+
+@pytest.fixture(scope="module")
+def local(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("local")
+    for name, ((first, *_),) in SHOWN.items():
+        numbered_video(folder / "videos" / name, 4, first=first)
+    manifest(folder / "videos/m.jsonl", *({"path": name} for name in (*SHOWN, "gone.mp4")))
+    build(folder / "videos/m.jsonl", folder / "out", **RECIPE)
+    return folder
+
+
+def upload(folder, uri, scratch):
+    for name in files_in(folder):
+        storage.store_for(uri).publish(shutil.copy(folder / name, scratch / "copy"), f"{uri}/{name}")
+
+
+@pytest.mark.parametrize(("bucket", "server"), [("gs_bucket", "gcs_server"), ("s3_bucket", "s3_server")])
+def test_everything_in_an_object_store(local, tmp_path, request, bucket, server):
+    bucket, server = request.getfixturevalue(bucket), request.getfixturevalue(server)
+    upload(local / "videos", f"{bucket}/videos", tmp_path)
+    dataset = build(f"{bucket}/videos/m.jsonl", f"{bucket}/out", **RECIPE)
+    assert (clips_shown(dataset), reasons(dataset)) == (SHOWN, {"gone.mp4": "missing"})
+    store = storage.store_for(bucket)
+    assert store.read(f"{bucket}/out/shard_00000.tar") == shard_bytes(local / "out")["shard_00000.tar"]
+    assert not list(store.list(f"{bucket}/out/staging"))
+
+    assert build(f"{bucket}/videos", f"{bucket}/out", **RECIPE).counts["videos_decoded"] == 0
+    assert server.downloads("a1.mp4") == 1
+
+    server.fail(503, times=ALWAYS, path="a1.mp4")
+    with pytest.raises(clipmill.StorageError, match="503"):
+        build(f"{bucket}/videos/m.jsonl", tmp_path / "out", **RECIPE)
+
+
+def test_a_troubled_web_server_and_its_secrets(local, tmp_path, web_server, capsys, monkeypatch):
+    big = numbered_video(tmp_path / "big.mp4", 200)
+    monkeypatch.setattr(limits, "BYTES_A_DOWNLOAD", big.stat().st_size - 1)
+    urls = {f"{n}.mp4": web_server.put(f"{n}.mp4", local / "videos" / name) for n, name in enumerate(SHOWN)}
+    urls |= {
+        "big.mp4": web_server.put("big.mp4", big),
+        "gone.mp4": urls["0.mp4"].replace("0.mp4", "gone.mp4"),
+    }
+    rows = ({"url": f"{url}?X-Amz-Signature=hush&Expires=1"} for url in urls.values())
+    listing = web_server.put("m.jsonl", manifest(tmp_path / "m.jsonl", *rows))
+    web_server.fail(429, times=2, path="0.mp4")
+    web_server.fail(500, times=1, path="1.mp4")
+    web_server.fail(cut_after=300, skip=1, times=1, path="2.mp4")
+    dataset = build(f"{listing}?token=hush", tmp_path / "out", **RECIPE)
+    assert sorted(clips_shown(dataset).values()) == sorted(SHOWN.values())
+    assert sorted(reasons(dataset).values()) == ["missing", "too_large"]
+    stored = [dataset.info, dataset.index.to_pylist(), dataset.rejects.to_pylist(), shard_bytes(dataset.uri)]
+    assert "hush" not in repr([*stored, capsys.readouterr()])
+
+    served = web_server.put_folder("dataset", local / "out")
+    assert clips_shown(clipmill.open_dataset(served)) == SHOWN
