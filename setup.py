@@ -10,6 +10,7 @@ EXTRAS = {
     "gcs": ["google-cloud-storage>=3,<4"],
     "s3": ["boto3>=1.36"],
     "torch": ["torch>=2.6"],
+    "pairs": ["torch>=2.6", "webdataset>=1.0.2", "braceexpand"],
     "latents": [
         "torch>=2.6",
         "diffusers>=0.43",
