@@ -6,12 +6,11 @@ places apart, and the second tells apart what happened in one place.
 
 import hashlib
 import math
-import struct
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +23,7 @@ from clipmill.video.picture import Converter, as_array
 
 SIGNATURE_VERSION = 1
 
-Levels = NDArray[np.float32]  # from 0 for black to 255 for white, or differences of those
+Levels = NDArray[np.floating[Any]]  # from 0 for black to 255 for white, or differences of those
 
 _MOMENTS = 6
 _TAPS_SECONDS = (
@@ -139,7 +138,7 @@ def _frame_numbers(info: VideoInfo) -> NDArray[np.intp]:
     timeline, seconds = info.timeline, float(info.timeline.end_seconds)
     centres = (np.arange(_MOMENTS) + 0.5) / _MOMENTS * seconds
     times = centres[:, None] + np.array(_TAPS_SECONDS) * min(1, seconds / 2.2)
-    return np.searchsorted(timeline.ticks, times / float(timeline.tick_seconds), "right") - 1
+    return np.asarray(np.searchsorted(timeline.ticks, times / float(timeline.tick_seconds), "right") - 1)
 
 
 def _small_frames(path: str, info: VideoInfo, wanted: list[int]) -> Iterator[NDArray[np.uint8]]:
@@ -179,7 +178,7 @@ def _detail(picture: Levels) -> Levels:
 
 
 def _beyond(levels: Levels, noise: float) -> Levels:
-    return levels - levels.clip(-noise, noise)
+    return np.asarray(levels - levels.clip(-noise, noise))
 
 
 def _size(levels: Levels) -> float:

@@ -1,67 +1,90 @@
 """Finds the cuts in a video: one pass measures every frame's change, and any threshold is applied to that."""
 
-from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable
+from itertools import islice
 
-import av
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from clipmill.curation.thumbnails import Thumbnail, rough_thumbnails
+from clipmill.curation.thumbnails import SIDE, rough_thumbnails
 from clipmill.video.info import VideoInfo
 
 ANALYSIS_VERSION = 1
 DEFAULT_THRESHOLD = 0.1
 
+Pictures = NDArray[np.int16]  # (frames, 3, SIDE, SIDE), in quarters of a level
+
+_BATCH_FRAMES = 32
 _FLASH_FRAMES = 4  # a picture that is back after this many frames never left
 _NEIGHBOURS = 4  # on each side: the frames that tell how much change is usual here
-_LEAST_CONTRAST = 8  # levels added to a picture's contrast, so that noise in a blank one stays small
 _STEPS = 200  # of a stored byte, for a change of 1
+_LEAST_CONTRAST = 4 * 8  # added to the pictures' contrast, so that noise in blank ones stays small
+_WHOLE_TINT = 4 * 400  # the shift of the mean Y, U and V together that is a change of 1
 
 
 def measure_changes(path: str, info: VideoInfo) -> bytes:
-    """A byte for each frame: how much the picture changes there, for good."""
-    return bytes(_lasting_changes(rough_thumbnails(path, info)))
+    """A byte for each frame: the least distance between a picture shortly before it and one from it on."""
+    thumbnails, changes = rough_thumbnails(path, info), bytearray()
+    pictures: Pictures = np.empty((0, 3, SIDE, SIDE), np.int16)
+    while batch := list(islice(thumbnails, _BATCH_FRAMES)):
+        pictures = np.concatenate([pictures[-_FLASH_FRAMES - 1 :], np.sum(batch, axis=2, dtype=np.int16)])
+        changes += b"\xff" * len(batch)
+        _lower(np.frombuffer(changes, np.uint8)[-len(pictures) :], pictures)
+    return b"\0" + changes[1:]
 
 
 def find_cuts(changes: bytes, threshold: float = DEFAULT_THRESHOLD) -> list[int]:
-    """The frames that start a new scene: those whose change exceeds the usual one nearby by `threshold`."""
-    if len(changes) < 2:
-        return []
-    change = np.frombuffer(changes, np.uint8)
-    nearby = sliding_window_view(np.pad(change, _NEIGHBOURS), 2 * _NEIGHBOURS + 1)
-    usual = np.sort(np.delete(nearby, _NEIGHBOURS, axis=1))[:, -2]  # the largest may be another cut
-    return [int(frame) for frame in np.flatnonzero(change > usual * 1.5 + threshold * _STEPS)]
+    """The frames that start a new scene: those whose change stands out from the usual one by `threshold`."""
+    change, margin = np.frombuffer(changes, np.uint8), threshold * _STEPS
+    *_, second, largest = np.sort(np.hstack(_neighbours(change, beyond_the_ends=0))).T
+    usual = np.maximum(second, np.minimum(largest, _STEPS // 8))  # above that, the largest is another cut
+    # A cut into or out of a flurry stands out on one side only, so it needs more.
+    calmer = np.minimum(*(side.max(1) for side in _neighbours(change, beyond_the_ends=255)))
+    is_cut = (change > 1.5 * usual + margin) | (change > 3.0 * calmer + 3 * margin)
+    return [int(frame) for frame in np.flatnonzero(is_cut)]
 
 
-def _lasting_changes(thumbnails: Iterable[Thumbnail]) -> bytearray:
-    """For each frame, the least distance between a picture shortly before it and one at or shortly after it."""
-    changes, recent = bytearray(), deque[NDArray[np.int16]](maxlen=_FLASH_FRAMES + 1)
-    for thumbnail in thumbnails:
-        picture = _with_surroundings(thumbnail)
-        changes.append(255 if recent else 0)
-        if recent:
-            bridges = np.minimum.accumulate(_distances(np.stack(recent), picture))
-            changes[-len(recent) :] = map(min, changes[-len(recent) :], bridges.tolist())
-        recent.append(picture)
-    return changes
+def _neighbours(change: NDArray[np.uint8], beyond_the_ends: int) -> list[NDArray[np.uint8]]:
+    """For each frame, the changes just before it, and those just after it."""
+    runs = sliding_window_view(np.pad(change, _NEIGHBOURS, constant_values=beyond_the_ends), _NEIGHBOURS)
+    return [runs[: len(change)], runs[_NEIGHBOURS + 1 :]]
 
 
-def _with_surroundings(thumbnail: Thumbnail) -> NDArray[np.int16]:
-    """Each inner point's value, then the least and the greatest value within one step of it."""
-    layers = [thumbnail[:, 1:-1, 1:-1]]
-    for extreme in (np.minimum, np.maximum):
-        rows = extreme(extreme(thumbnail[:, :-2], thumbnail[:, 1:-1]), thumbnail[:, 2:])
-        layers.append(extreme(extreme(rows[..., :-2], rows[..., 1:-1]), rows[..., 2:]))
-    return np.array(layers, np.int16).reshape(3, -1)
+def _lower(changes: NDArray[np.uint8], pictures: Pictures) -> None:
+    """The distance between two pictures bounds the change at every frame between them."""
+    distances = _distances_in(pictures)
+    for gap in range(1, min(_FLASH_FRAMES + 2, len(pictures))):
+        bounds = np.minimum(255, distances(gap) * _STEPS).astype(np.uint8)
+        for first in range(1, gap + 1):
+            between = changes[first : first + len(bounds)]
+            np.minimum(between, bounds, out=between)
 
 
-def _distances(earlier: NDArray[np.int16], picture: NDArray[np.int16]) -> NDArray[np.uint8]:
-    """What a small move cannot explain, as a share of the pictures' contrast."""
-    values, least, greatest = earlier.transpose(1, 0, 2)
-    outside = np.abs(values - values.clip(picture[1], picture[2])) + np.abs(
-        picture[0] - picture[0].clip(least, greatest)
-    )
-    contrast = (greatest - least).mean(1) + (picture[2] - picture[1]).mean() + _LEAST_CONTRAST
-    return np.minimum(255, outside.mean(1) / contrast * _STEPS).astype(np.uint8)
+def _distances_in(pictures: Pictures) -> Callable[[int], NDArray[np.float64]]:
+    """From each picture to the one `gap` later: what a small move cannot explain, as a share of their contrast.
+
+    A change of the overall tint counts apart and for less, or every step of a fade would be a cut.
+    """
+    tints = pictures.sum((2, 3), np.int32) // SIDE**2
+    shapes = pictures - tints.astype(np.int16)[..., None, None]
+    values = shapes[..., 1:-1, 1:-1].reshape(len(pictures), -1)
+    least, greatest = _nearby(np.minimum, shapes), _nearby(np.maximum, shapes)
+    contrast = (greatest - least).sum(1, np.int32) + _LEAST_CONTRAST // 2 * values.shape[1]
+
+    def distances(gap: int) -> NDArray[np.float64]:
+        before, after = slice(-gap), slice(gap, None)
+        unexplained = sum(
+            np.abs(values[one] - np.minimum(np.maximum(values[one], least[other]), greatest[other]))
+            for one, other in [(before, after), (after, before)]
+        )
+        shift = np.abs(tints[after] - tints[before]).sum(1) / _WHOLE_TINT
+        return np.asarray(np.sum(unexplained, 1, np.int32) / (contrast[before] + contrast[after]) + shift)
+
+    return distances
+
+
+def _nearby(extreme: np.ufunc, pictures: Pictures) -> NDArray[np.int16]:
+    """The extreme within one cell of each inner cell, as a row for each picture."""
+    rows = extreme(extreme(pictures[..., :-2, :], pictures[..., 1:-1, :]), pictures[..., 2:, :])
+    return np.reshape(extreme(extreme(rows[..., :-2], rows[..., 1:-1]), rows[..., 2:]), (len(pictures), -1))

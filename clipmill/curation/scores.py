@@ -1,19 +1,18 @@
 """A clip's motion, sharpness, brightness and perceptual hash, from the frames that are being written anyway."""
 
 import math
-from functools import lru_cache
 
 import av
 import numpy as np
-from av.video.plane import VideoPlane
 from numpy.typing import NDArray
 from PIL import Image
+
+from clipmill.curation.thumbnails import SIDE, grid_points
 
 SCORES_VERSION = 1
 
 Luma = NDArray[np.float32]  # BT.601, from 0 for black to 255 for white
 
-_GRID = 64  # points along each side of a frame, whatever its size
 _SHARPNESS_SIDE = 224  # sharpness is judged on a picture of this many pixels squared
 _SHARPNESS_EVERY = 16  # frames
 
@@ -24,7 +23,7 @@ _FROM_RGB = 0.0, (0.299, 0.587, 0.114)
 _FROM_BT601 = -16 * _FULL_RANGE, (_FULL_RANGE,)
 _FROM_BT709 = -16 * _FULL_RANGE - 128 * (0.1156 + 0.2232), (_FULL_RANGE, 0.1156, 0.2232)
 
-_COSINES = np.cos(np.pi * np.arange(1, 9)[:, None] * (np.arange(_GRID // 2) + 0.5) / (_GRID // 2))
+_COSINES = np.cos(np.pi * np.arange(1, 9)[:, None] * (np.arange(SIDE) + 0.5) / SIDE)
 
 
 class ClipScorer:
@@ -32,7 +31,7 @@ class ClipScorer:
 
     def __init__(self) -> None:
         self._frames = 0
-        self._total = np.zeros((_GRID // 2, _GRID // 2))
+        self._total = np.zeros((SIDE, SIDE))
         self._previous: Luma | None = None
         self._change = 0.0
         self._sharpness = 0.0
@@ -59,52 +58,34 @@ class ClipScorer:
 
 
 def _coarse_luma(frame: av.VideoFrame) -> Luma:
-    """The grid's points, averaged in fours against noise."""
     planes, is_rgb = frame.planes, frame.format.is_rgb
     offset, weights = _FROM_RGB if is_rgb else _FROM_BT709 if frame.colorspace == _BT709 else _FROM_BT601
-    luma = np.full((_GRID // 2, _GRID // 2), offset, np.float32)
+    luma = np.full((SIDE, SIDE), offset, np.float32)
     for channel, weight in enumerate(weights):
-        points = _points(planes[0], channel, 3) if is_rgb else _points(planes[channel], 0, 1)
-        luma += points.sum(0, np.uint16) * np.float32(weight / 4)
+        points = grid_points(planes[0], channel, 3) if is_rgb else grid_points(planes[channel])
+        luma += points.sum(0, np.uint16) * np.float32(weight / len(points))
     return luma
-
-
-def _points(plane: VideoPlane, first_byte: int, pixel_bytes: int) -> NDArray[np.uint8]:
-    values = np.frombuffer(memoryview(plane), np.uint8, offset=first_byte)
-    return values.take(_grid_offsets(plane.width, plane.height, plane.line_size, pixel_bytes))
-
-
-@lru_cache(64)
-def _grid_offsets(width: int, height: int, line_bytes: int, pixel_bytes: int) -> NDArray[np.intp]:
-    """As (the four of a group, rows, columns)."""
-    shares = (np.arange(_GRID) + 0.5) / _GRID
-    rows, columns = (shares * height).astype(np.intp), (shares * width).astype(np.intp)
-    if line_bytes < 0:  # a plane that was flipped in place is stored bottom up
-        rows = height - 1 - rows
-    offsets = rows[:, None] * abs(line_bytes) + columns * pixel_bytes
-    return np.stack([offsets[row::2, column::2] for row in (0, 1) for column in (0, 1)])
 
 
 def _sharpness(frame: av.VideoFrame) -> float:
     """The root mean square of the Laplacian."""
     scale = _SHARPNESS_SIDE / math.sqrt(frame.width * frame.height)
     size = max(3, round(frame.width * scale)), max(3, round(frame.height * scale))
-    luma = np.asarray(
-        _grey_image(frame, max(1, int(0.5 / scale))).resize(size, Image.Resampling.BILINEAR), np.int16
-    )
+    luma = np.asarray(_grey_image(frame, max(1, int(0.5 / scale))).resize(size, Image.Resampling.BILINEAR))
     laplacian = luma[:-2, 1:-1] + luma[2:, 1:-1] + luma[1:-1, :-2] + luma[1:-1, 2:] - 4 * luma[1:-1, 1:-1]
-    return math.sqrt(np.square(laplacian, dtype=np.float32).mean()) * (
-        1 if frame.format.is_rgb else _FULL_RANGE
-    )
+    return math.sqrt(np.square(laplacian).mean()) * (1 if frame.format.is_rgb else _FULL_RANGE)
 
 
 def _grey_image(frame: av.VideoFrame, step: int) -> Image.Image:
-    """Every `step`th pixel of every `step`th row."""
+    """Every `step`th pixel of every `step`th row, as floats: rounding would pass for detail."""
     plane = frame.planes[0]
     rows = np.frombuffer(memoryview(plane), np.uint8).reshape(plane.height, -1)[::step]
-    if frame.format.is_rgb:
-        return Image.fromarray(rows[:, : 3 * plane.width].reshape(len(rows), -1, 3)[:, ::step]).convert("L")
-    return Image.fromarray(rows[:, : plane.width : step])
+    pixels = (
+        rows[:, : 3 * plane.width].reshape(len(rows), -1, 3)
+        if frame.format.is_rgb
+        else rows[:, : plane.width]
+    )
+    return Image.fromarray(pixels[:, ::step]).convert("F")
 
 
 def _perceptual_hash(picture: NDArray[np.float64]) -> str:

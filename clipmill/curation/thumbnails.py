@@ -1,10 +1,12 @@
-"""Every frame of a video as a tiny picture, decoded as cheaply as such a picture allows."""
+"""Frames as tiny pictures, made as cheaply as such pictures allow."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 
 import av
 import numpy as np
+from av.video.plane import VideoPlane
 from numpy.typing import NDArray
 
 from clipmill.rejections import Reason, Rejected
@@ -13,26 +15,39 @@ from clipmill.video.decode import decode_all
 from clipmill.video.filters import Chain, kind_of
 from clipmill.video.info import ProbeMismatch, VideoInfo
 
-Thumbnail = NDArray[np.uint8]  # Y, U and V, each 24 rows of 32; as stored, not upright
-
-# Picking 16 points for each and averaging those reads a sixtieth of a 720p frame.
-_SHRINK = [
-    ("scale", "128:96:flags=neighbor"),
-    ("format", "yuv420p"),
-    ("scale", "32:24:flags=area:out_range=tv"),
-    ("format", "yuv444p"),
-]
+SIDE = 32
+_BYTE_PLANES = {f"yuv{full}{chroma}p" for full in ("", "j") for chroma in (420, 422, 444)}
+_TO_BYTE_PLANES = [("scale", f"{2 * SIDE}:{2 * SIDE}:flags=neighbor"), ("format", "yuv444p")]
+_UNTAGGED = 2  # as H.273 numbers matrices
 
 
-def rough_thumbnails(path: str, info: VideoInfo) -> Iterator[Thumbnail]:
-    chain, kind = None, None
+def grid_points(plane: VideoPlane, first_byte: int = 0, pixel_bytes: int = 1) -> NDArray[np.uint8]:
+    """Four points in each cell of a grid, as (4, SIDE, SIDE). The cost does not grow with the plane."""
+    values = np.frombuffer(memoryview(plane), np.uint8, offset=first_byte)
+    return values.take(_grid_offsets(plane.width, plane.height, plane.line_size, pixel_bytes))
+
+
+@lru_cache(64)
+def _grid_offsets(width: int, height: int, line_bytes: int, pixel_bytes: int) -> NDArray[np.intp]:
+    shares = (np.arange(2 * SIDE) + 0.5) / (2 * SIDE)
+    rows, columns = (shares * height).astype(np.intp), (shares * width).astype(np.intp)
+    if line_bytes < 0:  # a plane that was flipped in place is stored bottom up
+        rows = height - 1 - rows
+    offsets = rows[:, None] * abs(line_bytes) + columns * pixel_bytes
+    return np.stack([offsets[row::2, column::2] for row in (0, 1) for column in (0, 1)])
+
+
+def rough_thumbnails(path: str, info: VideoInfo) -> Iterator[list[NDArray[np.uint8]]]:
+    """The grid points of every frame's Y, U and V, as it is stored."""
+    chains: dict[tuple[object, ...], Chain] = {}
     for frame in _rough_frames(path, info):
-        frame.colorspace = 2  # untagged: no matrix is applied, and swscale refuses some that cameras write
-        with converting(frame):
-            if chain is None or kind != kind_of(frame):
-                chain, kind = Chain(frame, _SHRINK), kind_of(frame)
-            small = chain(frame)
-        yield np.asarray(small.to_ndarray(), np.uint8)
+        if frame.format.name not in _BYTE_PLANES:
+            frame.colorspace = _UNTAGGED  # swscale refuses some numbers that cameras write
+            with converting(frame):
+                if (kind := kind_of(frame)) not in chains:
+                    chains = {kind: Chain(frame, _TO_BYTE_PLANES)}
+                frame = chains[kind](frame)
+        yield [grid_points(plane) for plane in frame.planes]
 
 
 @contextmanager
