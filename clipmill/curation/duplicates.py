@@ -48,7 +48,7 @@ _MOVES_ABOVE, _STILL_BELOW = 6, 14
 _BLANK_BELOW = 6
 
 # A band is several hashes, each the strongest of some random directions (cross-polytope hashing).
-_BANDS, _HASHES, _DIRECTIONS = 16, 4, 64
+_BANDS, _HASHES, _DIRECTIONS = 24, 4, 64
 _FEATURES = _MOMENTS * (_SIDE // 4) ** 2
 
 
@@ -112,31 +112,35 @@ class _Video:
 
 
 def _same_place(one: _Video, other: _Video) -> bool:
-    """Colours may be off by as much as a mistaken matrix or range makes them. Detail may not."""
-    detail, other_detail = _detail(one.picture), _detail(other.picture)
-    slack = 0.1 * float(np.minimum(one.unrest, other.unrest).mean())
+    """Colours may be off by as much as a mistaken matrix or range makes them. Detail may only be fainter."""
+    tint = np.abs(one.colours - other.colours)
+    detail, other_detail = (_detail(_softened(video.picture)) for video in (one, other))
+    usual = (_size(detail) + _size(other_detail)) / 2
+    difference = np.abs(detail / (_size(detail) + 0.1) - other_detail / (_size(other_detail) + 0.1)) * usual
+    doubt = 1 if min(one.movement, other.movement) < _STILL_BELOW else 2  # what happens vouches for it too
     return bool(
-        np.abs(one.colours - other.colours).max() <= 40
-        and np.abs(one.colours - other.colours).mean() <= 16
-        and np.abs(detail - other_detail).max() <= 12 + slack
-        and _size(detail - other_detail) <= 0.6 + 0.2 * _size(detail + other_detail) / 2 + slack / 10
+        tint.max() <= 40
+        and tint.mean() <= 16
+        and difference.max() <= doubt * (3 + 0.8 * usual)
+        and _size(difference) <= doubt * (0.2 + 0.18 * usual)
     )
 
 
 def _same_events(one: _Video, other: _Video) -> bool:
     """Another frame rate shifts each moment a little, which shows the more the faster things move then."""
-    unrest = np.minimum(one.unrest, other.unrest)
+    unrest, usual = np.minimum(one.unrest, other.unrest), _size(one.changes + other.changes) / 2
     difference = np.abs(one.changes - other.changes)
     return bool(
-        np.all(difference.max((1, 2)) <= 5 + 0.5 * unrest + 0.15 * unrest.mean())
-        and _size(difference) <= 1 + 0.4 * _size(one.changes + other.changes) / 2
+        np.all(difference.max((1, 2)) <= 5 + 0.5 * unrest + 0.15 * unrest.mean() + usual)
+        and _size(difference) <= 1 + 0.4 * usual
     )
 
 
 def _frame_numbers(info: VideoInfo) -> NDArray[np.intp]:
     """For each moment, the frames on screen at its taps."""
     timeline, seconds = info.timeline, float(info.timeline.end_seconds)
-    centres = (np.arange(_MOMENTS) + 0.5) / _MOMENTS * seconds
+    # A little late, since round times fall on a frame's edge, and containers round those either way.
+    centres = (np.arange(_MOMENTS) + 0.5) / _MOMENTS * seconds + 0.002
     times = centres[:, None] + np.array(_TAPS_SECONDS) * min(1, seconds / 2.2)
     return np.asarray(np.searchsorted(timeline.ticks, times / float(timeline.tick_seconds), "right") - 1)
 
@@ -171,10 +175,14 @@ def _halved(levels: Levels) -> Levels:
     return np.asarray(levels.reshape(*others, height // 2, 2, width // 2, 2).mean((-3, -1)), np.float32)
 
 
-def _detail(picture: Levels) -> Levels:
-    """Each point less the mean of its four neighbours."""
+def _softened(picture: Levels) -> Levels:
+    """Each point mixed equally with the mean of its four neighbours."""
     around = np.pad(picture, 1, "edge")
-    return picture - (around[:-2, 1:-1] + around[2:, 1:-1] + around[1:-1, :-2] + around[1:-1, 2:]) / 4
+    return picture / 2 + (around[:-2, 1:-1] + around[2:, 1:-1] + around[1:-1, :-2] + around[1:-1, 2:]) / 8
+
+
+def _detail(picture: Levels) -> Levels:
+    return 2 * (picture - _softened(picture))
 
 
 def _beyond(levels: Levels, noise: float) -> Levels:

@@ -74,10 +74,10 @@ UNRELATED = {
 
 
 @pytest.mark.parametrize("kind", UNRELATED)
-def test_other_videos_neither_match_nor_share_a_key(sign, kind):
-    for pair in combinations(map(sign, UNRELATED[kind]()), 2):
-        assert not same_video(*pair)
-        assert not meet(*pair)
+def test_other_videos_never_match_and_rarely_share_a_key(sign, kind):
+    pairs = list(combinations(map(sign, UNRELATED[kind]()), 2))
+    assert not any(same_video(*pair) for pair in pairs)
+    assert sum(meet(*pair) for pair in pairs) <= len(pairs) / 10
 
 
 ALIKE = {
