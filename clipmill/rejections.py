@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from clipmill.records import pickled_by_position
+
 
 class Stage(StrEnum):
     MANIFEST = "manifest"
@@ -10,6 +12,7 @@ class Stage(StrEnum):
     PLAN = "plan"
     RENDER = "render"
     ENCODE = "encode"
+    CURATE = "curate"
 
 
 class Reason(StrEnum):
@@ -28,6 +31,9 @@ class Reason(StrEnum):
     SPAN_OUTSIDE_VIDEO = "span_outside_video"
     OVER_MAX_CLIPS = "over_max_clips"
     NON_FINITE_LATENT = "non_finite_latent"
+    FILTERED = "filtered"
+    DUPLICATE = "duplicate"
+    NO_SPLIT = "no_split"
 
 
 class Rejected(Exception):
@@ -42,6 +48,14 @@ class Rejected(Exception):
         return f"{self.reason}: {self.detail}"
 
 
+class Filtered(Rejected):
+    def __init__(self, detail: str, measure: str, value: float | None, threshold: float | None) -> None:
+        super().__init__(Reason.FILTERED, detail)
+        self.args = (detail, measure, value, threshold)  # what pickle makes it again from
+        self.measure, self.value, self.threshold = measure, value, threshold
+
+
+@pickled_by_position
 @dataclass(frozen=True, slots=True)
 class Rejection:
     """One row of `rejects/`. Its URIs hold no credentials."""
@@ -53,3 +67,8 @@ class Rejection:
     reason: Reason
     detail: str
     source_id: str | None = None
+    measure: str | None = None  # of a filter, with its value and threshold
+    value: float | None = None
+    threshold: float | None = None
+    start_seconds: float | None = None  # where one clip was rejected, not its whole row
+    end_seconds: float | None = None

@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from clipmill.rejections import Rejected, Rejection, Stage
+from clipmill.records import pickled_by_position
+from clipmill.rejections import Filtered, Rejected, Rejection, Stage
 from clipmill.storage import public_uri, valid_utf8
 
 Cell = str | int | float | bool
 
 
+@pickled_by_position
 @dataclass(frozen=True, slots=True)
 class Span:
     """A half-open range of a video, counted from its first frame."""
@@ -20,6 +22,7 @@ class Span:
 WHOLE_VIDEO = Span()
 
 
+@pickled_by_position
 @dataclass(frozen=True, slots=True)
 class Row:
     """One video, or one span of it, with its annotations."""
@@ -33,7 +36,11 @@ class Row:
     manifest: str = ""  # the input that listed it
     number: int | None = None  # its row there
     order: tuple[int, int] = (0, 0)  # the input's position, then the row's within that input
+    split: str | None = None
 
     def rejected(self, stage: Stage, fault: Rejected) -> Rejection:
         uri, detail = public_uri(self.uri), valid_utf8(fault.detail)
-        return Rejection(uri, self.manifest, self.number, stage, fault.reason, detail, self.source_id)
+        measured = (fault.measure, fault.value, fault.threshold) if isinstance(fault, Filtered) else ()
+        return Rejection(
+            uri, self.manifest, self.number, stage, fault.reason, detail, self.source_id, *measured
+        )

@@ -1,13 +1,18 @@
 """A clip, and the sample that it becomes once its bytes are stored."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
+from clipmill.records import pickled_by_position
+from clipmill.rejections import Rejected, Rejection, Stage
 from clipmill.rows import Row
+
+Scores = Mapping[str, float | str]
 
 NO_CLASS = -1  # in a dataset with classes, the number of a sample without one
 
 
+@pickled_by_position
 @dataclass(frozen=True, slots=True)
 class Clip:
     key: str
@@ -27,7 +32,13 @@ class Clip:
     def caption(self) -> str:
         return self.row.captions[0] if self.row.captions else ""
 
+    def rejected(self, stage: Stage, fault: Rejected) -> Rejection:
+        return replace(
+            self.row.rejected(stage, fault), start_seconds=self.start_seconds, end_seconds=self.end_seconds
+        )
 
+
+@pickled_by_position
 @dataclass(frozen=True, slots=True)
 class Member:
     """Where one member's bytes are: in a shard, or still in the staging area."""
@@ -41,9 +52,11 @@ class Member:
     shape: tuple[int, ...] | None = None  # of a model's output
 
 
+@pickled_by_position
 @dataclass(frozen=True, slots=True)
 class Sample:
     clip: Clip
     source_hash: str
     members: Mapping[str, Member]  # by the name's ending in a shard, like `mp4` or `latent.npy`
     class_number: int | None = None  # None where the dataset has no classes
+    scores: Scores = field(default_factory=dict)

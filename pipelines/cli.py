@@ -76,12 +76,28 @@ def _prune(arguments: Arguments) -> None:
     print(f"{'Would delete' if parsed.dry_run else 'Deleted'} {what} ({in_bytes(pruned.size_bytes)}).")
 
 
+def _report(arguments: Arguments) -> None:
+    """write an HTML page that shows a dataset"""
+    from pipelines import report
+
+    report.run(arguments)
+
+
+def _export(arguments: Arguments) -> None:
+    """write a dataset as a trainer's own cache"""
+    from pipelines import export
+
+    export.run(arguments)
+
+
 VERBS: dict[str, Callable[[Arguments], int | None]] = {
     "build": _build,
     "plan": _plan,
     "info": _info,
     "verify": _verify,
     "prune": _prune,
+    "report": _report,
+    "export": _export,
 }
 
 

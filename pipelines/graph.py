@@ -7,7 +7,9 @@ from transforms import (
     AssignShards,
     CheckOutcome,
     CommitDataset,
+    DropCopies,
     EmbedCaptions,
+    FilterRows,
     KeepCommitted,
     PlanClips,
     ProbeVideos,
@@ -25,11 +27,12 @@ def build_dataset(root: beam.Pipeline, build: Build) -> PCollection:
 
 
 def build_from_rows(rows: PCollection, malformed: PCollection, build: Build) -> PCollection:
-    videos, unreadable = rows | ProbeVideos(build)
-    samples, failed, probes = videos | PlanClips(build) | RenderClips(build)
-    rejections = (malformed, unreadable, failed) | beam.Flatten()
+    wanted, unwanted = rows | FilterRows(build)
+    videos, unreadable = wanted | ProbeVideos(build)
+    samples, failed, probes = videos | DropCopies(build) | PlanClips(build) | RenderClips(build)
+    rejections = (malformed, unwanted, unreadable, failed) | beam.Flatten()
 
     samples = (samples, rejections) | KeepCommitted(build)
     samples = (samples, rows, rejections) | CheckOutcome(build) | EmbedCaptions(build)
     written = samples | AssignShards(build) | WriteShards(build)
-    return (written, rejections, probes) | CommitDataset(build)
+    return (written, rows, rejections, probes) | CommitDataset(build)

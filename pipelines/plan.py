@@ -19,7 +19,7 @@ from clipmill.rejections import Rejection
 from pipelines.launch import working_here
 from pipelines.runners import run_here
 from pipelines.summary import count, in_bytes
-from transforms import PlanClips, ProbeVideos, ReadManifests
+from transforms import DropCopies, FilterRows, PlanClips, ProbeVideos, ReadManifests
 from transforms.wiring import Census
 
 
@@ -29,8 +29,8 @@ def plan_dataset(recipe: Recipe, beam_flags: Sequence[str] = ()) -> dict[str, An
         result = Path(folder) / "plan.json"
         run_here(lambda root: _graph(root, build, result), beam_flags)
         found: dict[str, Any] = json.loads(result.read_text())
-    # A latent that is not finite, or a frame that fails to decode, shows only when the pixels do.
-    return found | {"estimates": ["estimated_bytes", *(["clips"] if build.models.clip_members else [])]}
+    pixels_decide = build.models.clip_members or recipe.curation.filters_clips  # a latent may not be finite
+    return found | {"estimates": ["estimated_bytes", *(["clips"] if pixels_decide else [])]}
 
 
 def plan_summary(plan: dict[str, Any]) -> Iterator[str]:
@@ -48,9 +48,10 @@ def plan_summary(plan: dict[str, Any]) -> Iterator[str]:
 
 def _graph(root: beam.Pipeline, build: Build, result: Path) -> None:
     rows, malformed = root | ReadManifests(build)
-    videos, unreadable = rows | ProbeVideos(build)
-    plans = videos | PlanClips(build)
-    rejections = (malformed, unreadable, plans | beam.FlatMap(_rejections)) | beam.Flatten()
+    wanted, unwanted = rows | FilterRows(build)
+    videos, unreadable = wanted | ProbeVideos(build)
+    plans = videos | DropCopies(build) | PlanClips(build)
+    rejections = (malformed, unwanted, unreadable, plans | beam.FlatMap(_rejections)) | beam.Flatten()
     totals = plans | beam.Map(forecast, build) | beam.CombineGlobally(Census(Forecast))
     totals | beam.Map(_write, beam.pvalue.AsList(rejections), result)
 

@@ -14,36 +14,37 @@ from clipmill.building import tally
 from pipelines.summary import count
 
 _BAR_SECONDS, _LINE_SECONDS = 0.2, 5.0
+_ERASE_REST = "\x1b[K"
 _COUNTS = "{n_fmt}/{total_fmt} videos{postfix}, {rate_noinv_fmt}, {remaining} left"
 _CLIP_COUNTS = ("clips_decoded", "clips_resumed", "clips_reused", "clips_copied", "clips_planned")
 
 
 @contextmanager
 def show_progress() -> Iterator[None]:
-    stop = threading.Event()
-    thread = threading.Thread(target=_draw_until, args=(stop, tally.totals()), daemon=True)
+    before, started, stop = tally.totals(), time.monotonic(), threading.Event()
+    on_terminal = sys.stderr.isatty()
+
+    def draw() -> None:
+        line = _line(tally.totals() - before, time.monotonic() - started, _width() if on_terminal else None)
+        _write(f"\r{line}{_ERASE_REST}" if on_terminal else f"{line}\n")
+
+    def keep_drawing() -> None:
+        while not stop.wait(_BAR_SECONDS if on_terminal else _LINE_SECONDS):
+            draw()
+
+    thread = threading.Thread(target=keep_drawing, daemon=True)
     thread.start()
     try:
         yield
+        draw()
     finally:
         stop.set()
         thread.join()
+        _write(f"\r{_ERASE_REST}" if on_terminal else "")
 
 
-def _draw_until(stop: threading.Event, before: Counter[str]) -> None:
-    on_terminal, started = sys.stderr.isatty(), time.monotonic()
-    while not stop.wait(_BAR_SECONDS if on_terminal else _LINE_SECONDS):
-        line = _line(tally.totals() - before, time.monotonic() - started, _width() if on_terminal else None)
-        print(
-            f"\r{line}\x1b[K" if on_terminal else line,
-            end="" if on_terminal else "\n",
-            file=sys.stderr,
-            flush=True,
-        )
-    if on_terminal:
-        print("\r\x1b[K", end="", file=sys.stderr, flush=True)
-    else:
-        print(_line(tally.totals() - before, time.monotonic() - started, None), file=sys.stderr)
+def _write(text: str) -> None:
+    print(text, end="", file=sys.stderr, flush=True)
 
 
 def _line(counts: Counter[str], seconds: float, width: int | None) -> str:

@@ -45,8 +45,9 @@ def run_here(graph: Graph, flags: Sequence[str] = ()) -> None:
     try:
         with beam.Pipeline(options=options) as pipeline:
             graph(pipeline)
-    except Exception as error:
-        raise _unwrapped(error)  # noqa: B904 - it keeps its own cause
+    except Exception as error:  # noqa: BLE001 - it is raised again
+        original = _unwrapped(error)
+        raise original from original.__cause__
 
 
 def _unwrapped(error: BaseException) -> BaseException:

@@ -25,7 +25,7 @@ def build_summary(commit: Commit, recipe: Recipe, counts: Counter[str], seconds:
         yield f"Warning: kept {count(counts['clips_kept_unreadable'], 'sample')} whose source can no longer be read."
     if counts["shards_kept"] and reshards(commit, recipe):
         yield "The shard settings apply to new shards only: add --overwrite to deal all samples again."
-    yield from _rejections(commit, root, counts["rows"] + counts["rejected_malformed_row"])
+    yield from _rejections(commit, root, commit.counts["rows"])
 
 
 def dataset_summary(dataset: Dataset) -> Iterator[str]:
@@ -79,6 +79,7 @@ def _size_of(commit: Commit) -> str:
 def _work(counts: Counter[str]) -> str:
     parts = [f"Decoded {counts['videos_decoded']:,} of {count(counts['videos'], 'video')}"]
     for name, verb, noun, ending in [
+        ("videos_analysed", "analysed", "video", ""),
         ("clips_reused", "reused", "committed clip", ""),
         ("clips_resumed", "reused", "staged clip", ""),
         ("captions_encoded", "encoded", "caption", ""),
@@ -90,7 +91,14 @@ def _work(counts: Counter[str]) -> str:
 
 
 def _shards(commit: Commit, root: str) -> Iterator[str]:
-    yield f"Shards: {printable(shard_pattern(root, [shard.url for shard in commit.shardlist]))}"
+    for split in [*commit.splits] if commit.splits else [None]:
+        shards = commit.shards_of(split)
+        title = (
+            f"Shards of {split} ({count(sum(shard.nsamples for shard in shards), 'sample')})"
+            if split
+            else "Shards"
+        )
+        yield printable(f"{title}: {shard_pattern(root, [shard.url for shard in shards])}")
     if others := len(shard_numbers(root)) - len(commit.shardlist):
         yield f"A *.tar glob also sees {count(others, 'superseded shard')}, until `clipmill prune`."
 

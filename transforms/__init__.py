@@ -1,7 +1,8 @@
 """clipmill's steps as Beam transforms. Each takes a `clipmill.Build`; `pipelines.graph` shows them in order."""
 
 from transforms.commit import CommitDataset
-from transforms.manifests import ReadManifests
+from transforms.duplicates import DropCopies
+from transforms.manifests import FilterRows, ReadManifests
 from transforms.samples import CheckOutcome, EmbedCaptions, KeepCommitted
 from transforms.shards import AssignShards, WriteShards
 from transforms.videos import PlanClips, ProbeVideos, RenderClips
@@ -10,7 +11,9 @@ __all__ = [
     "AssignShards",
     "CheckOutcome",
     "CommitDataset",
+    "DropCopies",
     "EmbedCaptions",
+    "FilterRows",
     "KeepCommitted",
     "PlanClips",
     "ProbeVideos",

@@ -19,10 +19,10 @@ from transforms.wiring import BuildStep, Census, PCollection, Reporting, after, 
 
 
 class CommitDataset(BuildStep):
-    """(written `Sample`s, `Rejection`s, `Probe`s) -> the content of `dataset.json`, once."""
+    """(written `Sample`s, `Row`s, `Rejection`s, `Probe`s) -> the content of `dataset.json`, once."""
 
-    def expand(self, inputs: tuple[PCollection, PCollection, PCollection]) -> PCollection:
-        samples, rejections, probes = inputs
+    def expand(self, inputs: tuple[PCollection, ...]) -> PCollection:
+        samples, rows, rejections, probes = inputs
         build = self.build
         contents = samples | "Sum samples" >> beam.CombineGlobally(Census(Contents))
         if build.parent_number and build.recipe.output.append:
@@ -33,8 +33,9 @@ class CommitDataset(BuildStep):
             probes | "Write probes" >> _WriteTable(build, "probes", probes_table, _source_uri, contents),
         ) | beam.Flatten()
         census = rejections | "Sum rejections" >> beam.CombineGlobally(Census(RejectionCensus))
+        row_count = AsSingleton(rows | beam.combiners.Count.Globally())
         return contents | "Commit" >> beam.ParDo(
-            Reporting(_commit), AsSingleton(census), AsIter(parts), build
+            Reporting(_commit), AsSingleton(census), row_count, AsIter(parts), build
         )
 
 
@@ -104,5 +105,7 @@ def _source_uri(probe: Probe) -> str:
     return probe.source_uri
 
 
-def _commit(contents: Contents, census: RejectionCensus, parts: Iterable[str], build: Build) -> Iterator[Any]:
-    yield commit_dataset(contents, census, parts, build).to_json()
+def _commit(
+    contents: Contents, census: RejectionCensus, rows: int, parts: Iterable[str], build: Build
+) -> Iterator[Any]:
+    yield commit_dataset(contents, census, rows, parts, build).to_json()

@@ -6,9 +6,11 @@ from typing import Any
 import apache_beam as beam
 
 from clipmill.building import tally
+from clipmill.curation.filters import filter_row
 from clipmill.manifests import Batch, merge_rows, read_batch, scan_inputs
 from clipmill.recipe import Recipe
-from clipmill.rejections import Rejection
+from clipmill.recipe.curation import Condition
+from clipmill.rejections import Rejection, Stage
 from clipmill.rows import Row
 from transforms.wiring import BuildStep, PCollection, Reporting, SplitByType, Spread
 
@@ -31,6 +33,20 @@ class ReadManifests(BuildStep):
             | "Split merged" >> SplitByType(Row, Rejection)
         )
         return rows, (malformed, clashing) | beam.Flatten()
+
+
+class FilterRows(BuildStep):
+    """`Row`s -> (`Row`s, `Rejection`s), by `--where`."""
+
+    def expand(self, rows: PCollection) -> tuple[PCollection, ...]:
+        judged = rows | beam.Map(_judge, self.build.recipe.curation.where)
+        split: tuple[PCollection, ...] = judged | SplitByType(Row, Rejection)
+        return split
+
+
+def _judge(row: Row, conditions: tuple[Condition, ...]) -> Row | Rejection:
+    fault = filter_row(row, conditions)
+    return row.rejected(Stage.CURATE, fault) if fault else row
 
 
 def _scan(_: bytes, recipe: Recipe) -> Iterable[Batch]:

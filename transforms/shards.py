@@ -52,7 +52,7 @@ class _DealSamples(BuildStep):
     def expand(self, samples: PCollection) -> PCollection:
         placed = samples | beam.Map(place, self.build)
         assignment = placed | beam.CombineGlobally(Census(PlaceCensus)) | beam.Map(assign_numbers, self.build)
-        bins = placed | "Key by bin" >> beam.Map(lambda pair: (pair[0][0], pair)) | beam.GroupByKey()
+        bins = placed | beam.GroupByKey()
         return bins | "Deal" >> beam.FlatMap(lambda found, plan: plan.deal(*found), AsSingleton(assignment))
 
 

@@ -10,6 +10,8 @@ from clipmill.building.changes import discarding_changes
 from clipmill.building.damage import Damage, find_damage
 from clipmill.building.machine import usable_cores
 from clipmill.building.staging import Staging
+from clipmill.curation.scorer import scorer_identity
+from clipmill.curation.scores import SCORES_VERSION
 from clipmill.dataset.commit import HEAD, Commit, commit_numbers, read_commit
 from clipmill.errors import RecipeError, require
 from clipmill.hashing import digest
@@ -18,6 +20,7 @@ from clipmill.manifests import read_label_map
 from clipmill.planning.clips import Planner, plan_clips
 from clipmill.recipe import Recipe
 from clipmill.recipe.clips import ClipSettings, Form, Size
+from clipmill.video.picture import Layout
 
 _PIXELS_VERSION = 1  # raise it when the same frames and settings come to give other pixels
 
@@ -33,6 +36,7 @@ class Build:
     parent_number: int | None = None  # the commit that this build continues
     parent_digest: str = ""
     damage: Damage = field(default_factory=Damage)
+    scores_identity: str | None = None  # a digest of what decides the scores, if clips are scored
     keeps_samples: bool = True  # whether the parent's samples could stand beside this build's
     on_cluster: bool = False
     is_dry_run: bool = False
@@ -48,6 +52,11 @@ class Build:
         models = describe_models(recipe.models)
         label_map = read_label_map(recipe.input.label_map) if recipe.input.label_map else {}
         build = cls(recipe, models, _fit_to_vae(recipe.clips, models), label_map, on_cluster=on_cluster)
+        if recipe.curation.scores_clips:
+            scorer = recipe.curation.scorer and scorer_identity(recipe.curation.scorer)
+            build = replace(
+                build, scores_identity=digest(_PIXELS_VERSION, SCORES_VERSION, build.scored_layout, scorer)
+            )
         parent = _newest_commit(build.root)
         return build._continuing(parent) if parent else build
 
@@ -90,6 +99,15 @@ class Build:
         return (*payloads, *self.models.clip_members)
 
     @property
+    def scored_layout(self) -> Layout:
+        """Scores come from the pictures that the payloads need anyway."""
+        return (
+            "yuv"
+            if {"mp4", "source"}.issuperset(self.clip_members) and not self.recipe.curation.scorer
+            else "rgb"
+        )
+
+    @property
     def identities(self) -> dict[str, str]:
         """For each computed member, a digest of the settings and weights that decide its bytes."""
         settings = self.recipe.payloads
@@ -108,6 +126,10 @@ class Build:
         changes = discarding_changes(parent, self.recipe, self.identities)
         if changes and self.recipe.output.append:
             raise RecipeError(f"--append needs the dataset's own settings, but {changes}. Use a new --output")
+        if self.recipe.output.append and parent.recipe.get("split") != self.recipe.to_json()["split"]:
+            raise RecipeError(
+                "--append needs the dataset's own --split, or its samples would be split in two ways"
+            )
         if changes and not self.recipe.output.overwrite:
             raise RecipeError(
                 f"{storage.redact(self.root)} was built with other settings: {changes}. "

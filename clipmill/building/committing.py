@@ -22,9 +22,10 @@ from clipmill.building.sharding import classes_of
 from clipmill.building.staging import Staging
 from clipmill.dataset import tar
 from clipmill.dataset.commit import HEAD, Commit, Shard, commit_name, commit_numbers, shard_number
-from clipmill.dataset.index import cell_type, common_type, index_table
+from clipmill.dataset.index import cell_type, common_type, curation_cells, index_table
 from clipmill.dataset.tables import holds, part_name, to_parquet
 from clipmill.errors import BuildError
+from clipmill.rejections import Stage
 from clipmill.samples import Sample
 
 ROWS_A_PART = 50_000
@@ -39,6 +40,8 @@ class Contents:
 
     counts: Counter[str] = field(default_factory=Counter)  # by shard
     ends: Counter[str] = field(default_factory=Counter)  # of each shard's last member
+    splits: dict[str, str | None] = field(default_factory=dict)  # by shard
+    curation: set[str] = field(default_factory=set)
     frames: int = 0
     members: set[str] = field(default_factory=set)
     labels: set[str | None] = field(default_factory=set)
@@ -50,6 +53,8 @@ class Contents:
         self.ends[shard] = max(
             self.ends[shard], *(member.offset + member.size for member in sample.members.values())
         )
+        self.splits[shard] = row.split
+        self.curation.update(curation_cells(sample))
         self.frames += sample.clip.num_frames
         self.members.update(sample.members)
         self.labels.add(row.label)
@@ -58,6 +63,8 @@ class Contents:
     def merge(self, other: "Contents") -> None:
         self.counts += other.counts
         self.ends |= other.ends
+        self.splits |= other.splits
+        self.curation |= other.curation
         self.frames += other.frames
         self.members |= other.members
         self.labels |= other.labels
@@ -66,7 +73,10 @@ class Contents:
     @property
     def shardlist(self) -> list[Shard]:
         names = sorted(self.counts, key=lambda name: (len(name), name))
-        return [Shard(name, self.counts[name], tar.file_size(self.ends[name])) for name in names]
+        return [
+            Shard(name, self.counts[name], tar.file_size(self.ends[name]), self.splits[name])
+            for name in names
+        ]
 
     def index_parts(self) -> dict[str, int]:
         """For each shard, the part of the index that lists it. Parts end where shards do."""
@@ -86,7 +96,10 @@ def write_index_part(part: int, samples: Iterable[Sample], contents: Contents, b
         for column in columns
     }
     return write_part(
-        "index", part, index_table(sorted(samples, key=position), sorted(contents.members), types), build
+        "index",
+        part,
+        index_table(sorted(samples, key=position), sorted(contents.members), types, contents.curation),
+        build,
     )
 
 
@@ -103,10 +116,10 @@ def write_part(folder: str, part: int, table: pa.Table, build: Build) -> str:
 
 
 def commit_dataset(
-    contents: Contents, rejections: RejectionCensus, parts: Iterable[str], build: Build
+    contents: Contents, rejections: RejectionCensus, rows: int, parts: Iterable[str], build: Build
 ) -> Commit:
     """Commits, unless that would only repeat the parent. Running it twice does no harm."""
-    commit, parent = _describe(contents, rejections, list(parts), build), build.parent
+    commit, parent = _describe(contents, rejections, rows, list(parts), build), build.parent
     if parent and _same_data(commit, parent):
         commit = parent
     else:
@@ -120,7 +133,9 @@ def commit_dataset(
     return commit
 
 
-def _describe(contents: Contents, rejections: RejectionCensus, parts: list[str], build: Build) -> Commit:
+def _describe(
+    contents: Contents, rejections: RejectionCensus, rows: int, parts: list[str], build: Build
+) -> Commit:
     def in_folder(folder: str) -> list[str]:
         return sorted(
             (name for name in parts if name.startswith(folder)), key=lambda name: int(name.split("-")[1])
@@ -138,6 +153,7 @@ def _describe(contents: Contents, rejections: RejectionCensus, parts: list[str],
             "shards": len(shards),
             "bytes": sum(shard.filesize for shard in shards),
             "rejections": rejections.reasons.total(),
+            "rows": rows + rejections.stages[Stage.MANIFEST],
         },
         members=sorted(contents.members),
         identities=build.identities,

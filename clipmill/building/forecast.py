@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from clipmill.building.build import Build
-from clipmill.building.planning import needs_of
+from clipmill.building.needs import needs_of, pack_key
 from clipmill.building.sources import Plan
 from clipmill.dataset import tar
 from clipmill.latents.spec import Models
@@ -47,21 +47,20 @@ class Forecast:
 
 def forecast(plan: Plan, build: Build) -> Forecast:
     needs = needs_of(plan, build)
+    clips = [clip for clip in plan.clips if needs.is_stored(clip) or needs.missing(clip)]
     undone = {
         clip.key
-        for clips, fingerprints in needs.segments()
-        if not all(map(build.staging.has_pack, fingerprints.values()))
-        for clip in clips
+        for segment, fingerprints in needs.segments()
+        if not all(build.staging.has_pack(pack_key(name, fingerprints, build)) for name in fingerprints)
+        for clip in segment
     }
-    unwritten = [clip for clip in plan.clips if needs.missing(clip)]
     counts = Counter(
         videos=1,
         videos_to_decode=int(bool(undone)),
-        clips_reused=len(plan.clips)
-        - len(undone | {c.key for c in unwritten if needs.missing(c) == {"source"}}),
-        estimated_bytes=sum(_sample_bytes(clip, plan, build) for clip in unwritten),
+        clips_reused=sum(clip.key not in undone and needs.missing(clip) != {"source"} for clip in clips),
+        estimated_bytes=sum(_sample_bytes(clip, plan, build) for clip in clips if needs.missing(clip)),
     )
-    return Forecast(Counter((clip.width, clip.height, clip.num_frames) for clip in plan.clips), counts)
+    return Forecast(Counter((clip.width, clip.height, clip.num_frames) for clip in clips), counts)
 
 
 def _sample_bytes(clip: Clip, plan: Plan, build: Build) -> int:

@@ -22,8 +22,11 @@ _VIDEOS_A_WORKER = 6
 @contextmanager
 def head_start(build: Build, machine: Machine) -> Iterator[None]:
     """Only where it is sure what the graph will ask for: a new, local dataset from a short, local list."""
+    curation = build.recipe.curation
     is_local = all(map(storage.is_local, (build.root, *build.recipe.input.input)))
-    is_plain = is_local and not build.parent and not build.models.clip_members
+    is_plain = (
+        is_local and not build.parent and not (build.models.clip_members or curation.dedup or curation.where)
+    )
     sources = iter(_lone_sources(build)[: _VIDEOS_A_WORKER * build.parallelism] if is_plain else [])
 
     def work() -> None:

@@ -1,19 +1,27 @@
 """The calls that run in the worker processes. They see local files only."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import av
+import numpy as np
+from numpy.typing import NDArray
 
-from clipmill.building.packs import Pack, write_pack
+from clipmill.building.packs import Pack, PackWriter, write_pack
+from clipmill.curation import duplicates, scenes
+from clipmill.curation.filters import filter_clip
+from clipmill.curation.scorer import load_scorer
+from clipmill.curation.scores import ClipScorer
+from clipmill.recipe.curation import CurationSettings
 from clipmill.recipe.outputs import PayloadSettings
-from clipmill.rejections import Reason, Rejected
 from clipmill.samples import Clip
 from clipmill.video.decode import decode_frames
 from clipmill.video.decord_frames import decord_frames
+from clipmill.video.filters import converting
 from clipmill.video.info import VideoInfo
 from clipmill.video.nvdec_frames import nvdec_frames
 from clipmill.video.payloads import PAYLOADS, AddFrame, collect
@@ -23,6 +31,10 @@ from clipmill.workers.child import emit, heartbeat
 
 Picture = dict[Layout, av.VideoFrame]
 
+SCORES = "scores"  # is made like a member, though no shard holds it
+CHANGES, SIGNATURE = f"changes/{scenes.ANALYSIS_VERSION}", f"signature/{duplicates.SIGNATURE_VERSION}"
+
+_ANALYSES = {CHANGES: scenes.measure_changes, SIGNATURE: duplicates.signature}
 _DECODERS: dict[str, Callable[[str, VideoInfo, Sequence[int]], Any]] = {
     "pyav": decode_frames,
     "decord": decord_frames,
@@ -37,15 +49,21 @@ class Segment:
     path: str
     info: VideoInfo
     clips: Sequence[Clip]
-    packs: Mapping[str, Path]  # where to write each payload
+    packs: Mapping[str, Path]  # where to write each payload, and the scores
     fingerprints: Mapping[str, Sequence[str]]  # for each payload, one a clip
-    emits_pixels: bool  # each clip's RGB array goes to the caller, for its models
+    emits_pixels: bool  # each kept clip's place and RGB array go to the caller, for its models
     decoder: str
     settings: PayloadSettings
+    curation: CurationSettings
+    scored_layout: Layout
 
 
 def probe_file(path: str, by_decoding: bool) -> VideoInfo:
     return probe(path, by_decoding=by_decoding)
+
+
+def analyse_file(path: str, info: VideoInfo, names: Sequence[str]) -> dict[str, bytes]:
+    return {name: _ANALYSES[name](path, info) for name in names}
 
 
 def render_segment(segment: Segment) -> dict[str, Pack]:
@@ -57,26 +75,39 @@ def render_segment(segment: Segment) -> dict[str, Pack]:
         }
         pictures = files.enter_context(closing(_pictures(segment)))
         for place, clip in enumerate(segment.clips):
-            with ExitStack() as members:
-                writers: list[tuple[Layout, AddFrame]] = []
-                for name, pack in packs.items():
-                    file, payload = (
-                        members.enter_context(pack.member(segment.fingerprints[name][place])),
-                        PAYLOADS[name],
-                    )
-                    writers.append(
-                        (payload.layout, members.enter_context(payload.writer(file, clip, segment.settings)))
-                    )
-                if segment.emits_pixels:
-                    writers.append(("rgb", members.enter_context(collect(clip, emit))))
-                for _, picture in zip(clip.frame_indices, pictures, strict=False):
-                    heartbeat()
-                    for layout, add in writers:
-                        add(picture[layout])
+            _render_clip(place, islice(pictures, clip.num_frames), packs, segment)
     return {name: writer.pack for name, writer in packs.items()}
 
 
-def _pictures(segment: Segment) -> Any:
+def _render_clip(
+    place: int, pictures: Iterator[Picture], packs: Mapping[str, PackWriter], segment: Segment
+) -> None:
+    clip, scorer, whole = segment.clips[place], ClipScorer(), list[NDArray[np.uint8]]()
+    own_scorer = segment.curation.scorer if SCORES in packs else None
+    with ExitStack() as members:
+        writers: list[tuple[Layout, AddFrame]] = (
+            [(segment.scored_layout, scorer.add)] if SCORES in packs else []
+        )
+        for name in packs.keys() - {SCORES}:
+            file = members.enter_context(packs[name].member(segment.fingerprints[name][place]))
+            add = members.enter_context(PAYLOADS[name].writer(file, clip, segment.settings))
+            writers.append((PAYLOADS[name].layout, add))
+        if segment.emits_pixels or own_scorer:
+            writers.append(("rgb", members.enter_context(collect(clip, whole.append))))
+        for picture in pictures:
+            heartbeat()
+            for layout, add in writers:
+                add(picture[layout])
+    scores = scorer.result() if SCORES in packs else {}
+    if own_scorer:
+        scores["score"] = float(load_scorer(own_scorer)(whole[0].copy()))
+    if scores:
+        packs[SCORES].pack.scores[segment.fingerprints[SCORES][place]] = scores
+    if segment.emits_pixels and not filter_clip(scores, segment.curation):
+        emit((place, whole[0]))
+
+
+def _pictures(segment: Segment) -> Generator[Picture, None, None]:
     """Every clip's frames in turn. A frame is converted once, and held only until its last use."""
     uses = [number for clip in segment.clips for number in clip.frame_indices]
     last_use = {number: place for place, number in enumerate(uses)}
@@ -90,16 +121,14 @@ def _pictures(segment: Segment) -> Any:
 
 
 def _convert(frames: Iterator[av.VideoFrame], segment: Segment) -> Iterator[Picture]:
-    layouts: set[Layout] = {PAYLOADS[name].layout for name in segment.packs}
+    layouts: set[Layout] = {
+        segment.scored_layout if name == SCORES else PAYLOADS[name].layout for name in segment.packs
+    }
     if segment.emits_pixels:
         layouts.add("rgb")
     size = segment.clips[0].width, segment.clips[0].height
     converters = {layout: Converter(segment.info, *size, layout) for layout in layouts}
     for frame in frames:
-        try:
+        with converting(frame):
             picture = {layout: convert(frame) for layout, convert in converters.items()}
-        except av.FFmpegError as error:
-            raise Rejected(
-                Reason.UNREADABLE, f"its {frame.format.name} frames cannot be converted: {error}"
-            ) from None
         yield picture

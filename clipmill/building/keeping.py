@@ -24,7 +24,9 @@ def reconcile(
     """For one `source_id`: its samples in the next commit, then how many committed ones are not among them."""
     old, new, faults = {s.clip.key: s for s in committed}, {s.clip.key: s for s in fresh}, list(rejections)
     is_unreadable = any(fault.stage in (Stage.PROBE, Stage.RENDER) for fault in faults)
-    has_become_unfit = not new and any(fault.stage in (Stage.PLAN, Stage.ENCODE) for fault in faults)
+    has_become_unfit = not new and any(
+        fault.stage in (Stage.PLAN, Stage.ENCODE, Stage.CURATE) for fault in faults
+    )
     if build.keeps_samples and (is_unreadable or (build.recipe.output.append and not has_become_unfit)):
         replanned = {sample.clip.row.span for sample in new.values()}
         kept = {key: s for key, s in old.items() if s.clip.row.span not in replanned and _is_whole(s, build)}
@@ -36,7 +38,13 @@ def reconcile(
     for key, sample in new.items():  # the old small members tell later whether its shard can stay
         yield replace(sample, members={**old[key].members, **sample.members}) if key in old else sample
     if old:
-        yield Loss(len(old), len(old.keys() - new.keys() - kept.keys()))
+        recut = sum(_is_recut(old[key], new[key]) for key in old.keys() & new.keys())
+        yield Loss(len(old), len(old.keys() - new.keys() - kept.keys()) + recut)
+
+
+def _is_recut(old: Sample, new: Sample) -> bool:
+    """The same key and video with other frames, as when the scenes change."""
+    return old.source_hash == new.source_hash and old.clip.frame_indices != new.clip.frame_indices
 
 
 def _is_whole(sample: Sample, build: Build) -> bool:

@@ -50,13 +50,20 @@ class RejectionCensus:
         )
 
 
-def order_of(rejection: Rejection) -> tuple[str, int, str, str]:
-    return rejection.manifest, rejection.row or 0, rejection.source_uri, rejection.detail
+def order_of(rejection: Rejection) -> tuple[str, int, str, float, str]:
+    return (
+        rejection.manifest,
+        rejection.row or 0,
+        rejection.source_uri,
+        rejection.start_seconds or 0,
+        rejection.detail,
+    )
 
 
 def in_words(rejection: Rejection) -> str:
     where = [rejection.source_uri] if rejection.source_uri else [rejection.manifest]
     where += [f"(row {rejection.row})"] if rejection.row else []
+    where += [] if rejection.start_seconds is None else [f"at {rejection.start_seconds:.2f} s"]
     return f"{' '.join(where)}: {rejection.detail}"
 
 

@@ -1,10 +1,6 @@
-"""Looks up a video's probe, else makes it."""
+"""Looks up a video's probe and analyses, else makes them."""
 
-import contextlib
-import errno
-import json
 import zlib
-from collections.abc import Iterator
 from dataclasses import replace
 
 import xxhash
@@ -12,87 +8,85 @@ import xxhash
 from clipmill import storage
 from clipmill.building import tally
 from clipmill.building.build import Build
-from clipmill.building.jobs import probe_file
+from clipmill.building.fetching import LocalCopy, file_faults
+from clipmill.building.jobs import CHANGES, SIGNATURE, analyse_file, probe_file
 from clipmill.building.machine import Machine
 from clipmill.building.sources import Probe, Source, Video
-from clipmill.errors import RecipeError, StorageError
+from clipmill.curation.filters import filter_source
 from clipmill.rejections import Reason, Rejected, Rejection, Stage
 from clipmill.storage import FileInfo, public_uri
-
-_REASONS = {errno.ENOENT: Reason.MISSING, errno.ENOTDIR: Reason.MISSING, errno.EFBIG: Reason.TOO_LARGE}
-_OUTAGES = {errno.EIO, errno.ESTALE, errno.ENOTCONN, errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.ENOMEM}
+from clipmill.video.info import ProbeMismatch
 
 
 def probe_source(source: Source, build: Build, machine: Machine) -> list[Video] | list[Rejection]:
+    will_render_next = not (build.is_dry_run or build.recipe.curation.dedup)
     try:
-        with file_faults():
-            file = storage.store_for(source.uri).stat(source.uri)
-        probe = _recall(source, file, build) or _probe(source, file, build, machine)
-        _check_id_is_free(source, probe, build)
+        with LocalCopy(source.uri, machine.downloads, keep=will_render_next) as copy:
+            with file_faults():
+                file = storage.store_for(source.uri).stat(source.uri)
+            probe = _recall(source, file, build) or _stage(_probe(source, file, copy, machine), build)
+            _check_id_is_free(source, probe, build)
+            return [_analysed(Video(source, probe), copy, build, machine)]
     except Rejected as fault:
-        machine.downloads.forget(source.uri)
         tally.add(videos=1)
         return source.rejected(Stage.PROBE, fault)
-    return [Video(source, probe)]
 
 
-def probe_again(video: Video, path: str, build: Build, machine: Machine) -> Video:
-    """By decoding, after the packets have misled."""
-    probe = replace(video.probe, info=machine.pool.run(probe_file, path, True).to_bytes())
-    _stage(probe, build)
-    return Video(video.source, probe)
+def probe_again(video: Video, copy: LocalCopy, build: Build, machine: Machine) -> Video:
+    """By decoding, after the packets have misled. What was noted by frame number no longer holds."""
+    info = machine.pool.run(probe_file, copy.path, True)
+    probe = _stage(replace(video.probe, info=info.to_bytes(), notes={}), build)
+    return _analysed(Video(video.source, probe), copy, build, machine)
 
 
-@contextlib.contextmanager
-def file_faults() -> Iterator[None]:
-    """An error about the one file is its rejection; one about the disk or the mount fails the run."""
+def _analysed(video: Video, copy: LocalCopy, build: Build, machine: Machine) -> Video:
+    """The filters that need no pixels come first."""
+    settings = build.recipe.curation
+    if fault := filter_source(video.info, settings):
+        return replace(video, dropped=fault)
+    wanted = {CHANGES: settings.scenes, SIGNATURE: settings.dedup}
+    undone = [name for name, is_wanted in wanted.items() if is_wanted and name not in video.probe.notes]
+    if not undone:
+        return video
     try:
-        yield
-    except RecipeError as error:  # a row's URL is of a kind that we cannot read
-        raise Rejected(Reason.UNREADABLE, str(error)) from None
-    except OSError as error:
-        if error.errno in _OUTAGES and not isinstance(error, ConnectionError):
-            raise StorageError(str(error)) from error
-        reason = Reason.MISSING if isinstance(error, FileNotFoundError) else _REASONS.get(error.errno or 0)
-        raise Rejected(reason or Reason.UNREADABLE, error.strerror or str(error)) from None
+        notes = machine.pool.run(analyse_file, copy.path, video.info, undone)
+    except ProbeMismatch:
+        return probe_again(video, copy, build, machine)
+    tally.add(videos_analysed=1)
+    return Video(video.source, _stage(replace(video.probe, notes={**video.probe.notes, **notes}), build))
 
 
 def _recall(source: Source, file: FileInfo, build: Build) -> Probe | None:
+    """A staged probe may know more than the committed one, but only `--scenes` and `--dedup` have need of it."""
     if file.version is None:
         return None
-    if source.remembered and source.remembered.describes(file):
-        return source.remembered
-    facts = (public_uri(source.uri), file.size_bytes, file.version)
+    committed = source.remembered if source.remembered and source.remembered.describes(file) else None
+    settings = build.recipe.curation
+    if committed and not (settings.scenes or settings.dedup):
+        return committed
+    staged = build.staging.read(_staged_name(build, public_uri(source.uri), file.size_bytes, file.version))
     try:
-        content_hash, info = json.loads(
-            zlib.decompress(build.staging.read(_staged_name(build, *facts)) or b"")
-        )
-    except zlib.error:  # not there, or torn by a power cut
-        return None
-    return Probe(*facts, content_hash, bytes.fromhex(info))
+        return Probe.from_bytes(staged) if staged else committed
+    except zlib.error:  # torn by a power cut
+        return committed
 
 
-def _probe(source: Source, file: FileInfo, build: Build, machine: Machine) -> Probe:
+def _probe(source: Source, file: FileInfo, copy: LocalCopy, machine: Machine) -> Probe:
     if file.size_bytes == 0:  # a pipe or a device is "empty" too, and opening it could block for ever
         raise Rejected(Reason.UNREADABLE, "the file is empty")
-    with contextlib.ExitStack() as stack:
-        with file_faults():
-            path = stack.enter_context(machine.downloads.local(source.uri, keep=not build.is_dry_run))
-            content_hash = _hash_file(path)
-        if source.remembered and source.remembered.content_hash == content_hash:
-            info = source.remembered.info
-        else:
-            info = machine.pool.run(probe_file, path, False).to_bytes()
-    probe = Probe(public_uri(source.uri), file.size_bytes, file.version, content_hash, info)
-    _stage(probe, build)
-    return probe
+    with file_faults():
+        content_hash = _hash_file(copy.path)
+    if source.remembered and source.remembered.content_hash == content_hash:
+        return replace(source.remembered, size_bytes=file.size_bytes, version=file.version)
+    info = machine.pool.run(probe_file, copy.path, False)
+    return Probe(public_uri(source.uri), file.size_bytes, file.version, content_hash, info.to_bytes(), {})
 
 
-def _stage(probe: Probe, build: Build) -> None:
+def _stage(probe: Probe, build: Build) -> Probe:
     if probe.version is not None and not build.is_dry_run:
         name = _staged_name(build, probe.source_uri, probe.size_bytes, probe.version)
-        data = zlib.compress(json.dumps([probe.content_hash, probe.info.hex()]).encode())
-        build.staging.write(name, data, durable=False, replace=True)
+        build.staging.write(name, probe.to_bytes(), durable=False, replace=True)
+    return probe
 
 
 def _staged_name(build: Build, uri: str, size_bytes: int | None, version: str) -> str:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
 from clipmill.building.build import Build
 from clipmill.building.changes import reshards
@@ -51,16 +52,19 @@ def kept_shards(unchanged: Iterable[tuple[str | None, int]], build: Build) -> fr
     return frozenset(name for name, _ in whole) - build.damage.broken
 
 
+Lot = tuple[str, Bin]  # a split, or "", and one of its bins
+
+
 @dataclass
 class PlaceCensus:
-    counts: Counter[Bin] = field(default_factory=Counter)
-    total_bytes: int = 0
+    counts: Counter[Lot] = field(default_factory=Counter)
+    total_bytes: Counter[str] = field(default_factory=Counter)  # by split
     content: int = 0  # a digest that does not depend on the order of adding
 
-    def add(self, placed: tuple[Place, Sample]) -> None:
-        place, sample = placed
-        self.counts[place[0]] += 1
-        self.total_bytes += sum(tar.stored_bytes(member.size) for member in sample.members.values())
+    def add(self, placed: tuple[Lot, tuple[Place, Sample]]) -> None:
+        lot, (place, sample) = placed
+        self.counts[lot] += 1
+        self.total_bytes[lot[0]] += sum(tar.stored_bytes(member.size) for member in sample.members.values())
         self.content ^= int(
             digest(place, {name: member.checksum for name, member in sample.members.items()}), 16
         )
@@ -73,23 +77,34 @@ class PlaceCensus:
 
 @dataclass(frozen=True)
 class Assignment:
-    layout: Layout
-    first_number: int
+    """By split, since each has its own shards."""
+
+    layouts: Mapping[str, Layout]
+    first_numbers: Mapping[str, int]
 
     def deal(
-        self, name: Bin, placed: Iterable[tuple[Place, Sample]]
+        self, lot: Lot, placed: Iterable[tuple[Place, Sample]]
     ) -> Iterator[tuple[str, tuple[int, Sample]]]:
-        for shard, rank, sample in self.layout.deal(name, placed):
-            yield shard_name(self.first_number + shard), (rank, sample)
+        split, name = lot
+        for shard, rank, sample in self.layouts[split].deal(name, placed):
+            yield shard_name(self.first_numbers[split] + shard), (rank, sample)
 
 
-def place(sample: Sample, build: Build) -> tuple[Place, Sample]:
-    return place_of(sample.clip, build.recipe.shards), sample
+def place(sample: Sample, build: Build) -> tuple[Lot, tuple[Place, Sample]]:
+    found = place_of(sample.clip, build.recipe.shards)
+    return (sample.clip.row.split or "", found[0]), (found, sample)
 
 
 def assign_numbers(census: PlaceCensus, build: Build) -> Assignment:
-    layout = Layout.of(census.counts, census.total_bytes, build.recipe.shards)
-    lowest = build.parent.next_shard if build.parent else 0
-    return Assignment(
-        layout, claim_numbers(build.staging, lowest, layout.shards, digest(census.content, layout.shards))
+    layouts = {
+        split: Layout.of(
+            {name: n for (of, name), n in census.counts.items() if of == split}, size, build.recipe.shards
+        )
+        for split, size in sorted(census.total_bytes.items())
+    }
+    counts, lowest = (
+        [layout.shards for layout in layouts.values()],
+        build.parent.next_shard if build.parent else 0,
     )
+    first = claim_numbers(build.staging, lowest, sum(counts), digest(census.content, counts))
+    return Assignment(layouts, dict(zip(layouts, accumulate(counts, initial=first), strict=False)))

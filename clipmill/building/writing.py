@@ -23,14 +23,15 @@ def write_shard(name: str, samples: Sequence[Sample], build: Build) -> list[Samp
     if all(member.file == name for sample in samples for member in sample.members.values()):
         tally.add(shards_kept=1)
         return list(samples)
-    placed = list(_lay_out(name, samples))
+    placed = list(lay_out(name, samples))
     if storage.exists(build.staging.uri(name)) or not _write(name, samples, build):
         _check_same(name, placed, build)
     tally.add(shards_written=1)
     return placed
 
 
-def _lay_out(name: str, samples: Sequence[Sample]) -> Iterator[Sample]:
+def lay_out(name: str, samples: Sequence[Sample]) -> Iterator[Sample]:
+    """Offsets follow from sizes alone."""
     position = 0
     for sample in samples:
         members = {}

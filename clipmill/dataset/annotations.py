@@ -41,5 +41,6 @@ def _metadata(sample: Sample, captions: bool) -> dict[str, object]:
         "fps": clip.fps,
         "label": NO_CLASS if sample.class_number is None else sample.class_number,
         "label_name": clip.row.label or "",
+        **({"split": clip.row.split} if clip.row.split else {}),
         **({"caption": clip.caption, "captions": clip.row.captions or ("",)} if captions else {}),
     }

@@ -36,6 +36,7 @@ class Shard:
     url: str
     nsamples: int
     filesize: int
+    split: str | None = None
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,18 @@ class Commit:
     @property
     def files(self) -> list[str]:
         return [*(shard.url for shard in self.shardlist), *self.index, *self.rejects, *self.probes]
+
+    @property
+    def splits(self) -> list[str]:
+        return sorted({shard.split for shard in self.shardlist if shard.split})
+
+    def shards_of(self, split: str | None) -> list[Shard]:
+        """All of them, for None."""
+        if split is not None and split not in self.splits:
+            raise DatasetError(
+                f"there is no split {split!r}; the dataset has {', '.join(self.splits) or 'none'}"
+            )
+        return [shard for shard in self.shardlist if split in (None, shard.split)]
 
     def to_json(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, "wids_version": 1, **asdict(self)}

@@ -1,7 +1,7 @@
 """The index: a sample as a row, and back."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -13,6 +13,12 @@ from clipmill.samples import NO_CLASS, Clip, Member, Sample
 
 _META = "meta_"
 _CELL_TYPES = {"str": pa.string(), "int": pa.int64(), "float": pa.float64(), "bool": pa.bool_()}
+# Present only where some sample has a value.
+_CURATION_FIELDS = {
+    "split": pa.string(),
+    **dict.fromkeys(("motion", "sharpness", "brightness", "score"), pa.float64()),
+    "phash": pa.string(),
+}
 _MEMBER_FIELDS = {
     "offset": pa.int64(),
     "size": pa.int64(),
@@ -52,10 +58,18 @@ def common_type(types: Iterable[str]) -> str:
     return "str"
 
 
-def index_table(samples: Iterable[Sample], members: Sequence[str], meta_types: Mapping[str, str]) -> pa.Table:
-    return pa.Table.from_pylist(
-        [_to_row(sample, meta_types) for sample in samples], _schema(members, meta_types)
-    )
+def curation_cells(sample: Sample) -> dict[str, float | str]:
+    return {**sample.scores, **({"split": sample.clip.row.split} if sample.clip.row.split else {})}
+
+
+def index_table(
+    samples: Iterable[Sample],
+    members: Sequence[str],
+    meta_types: Mapping[str, str],
+    curation: Collection[str] = (),
+) -> pa.Table:
+    rows = [_to_row(sample, meta_types) for sample in samples]
+    return pa.Table.from_pylist(rows, _schema(members, meta_types, curation))
 
 
 def samples_of(table: pa.Table, members: Sequence[str], first_position: int = 0) -> Iterator[Sample]:
@@ -65,7 +79,7 @@ def samples_of(table: pa.Table, members: Sequence[str], first_position: int = 0)
         yield _from_row(row, members, position)
 
 
-def _schema(members: Sequence[str], meta_types: Mapping[str, str]) -> pa.Schema:
+def _schema(members: Sequence[str], meta_types: Mapping[str, str], curation: Collection[str]) -> pa.Schema:
     return pa.schema(
         {
             "key": pa.string(),
@@ -82,6 +96,7 @@ def _schema(members: Sequence[str], meta_types: Mapping[str, str]) -> pa.Schema:
             "shard": pa.string(),
             **{column(member, name): kind for member in members for name, kind in _MEMBER_FIELDS.items()},
             "latent_shape": pa.list_(pa.int32()),
+            **{name: kind for name, kind in _CURATION_FIELDS.items() if name in curation},
             **{_META + name: _CELL_TYPES[kind] for name, kind in sorted(meta_types.items())},
         }
     )
@@ -108,6 +123,7 @@ def _to_row(sample: Sample, meta_types: Mapping[str, str]) -> dict[str, Any]:
             for field in _MEMBER_FIELDS
         },
         "latent_shape": members["latent.npy"].shape if "latent.npy" in members else None,
+        **curation_cells(sample),
         **{_META + name: _as_type(cell, meta_types[name]) for name, cell in row.meta.items()},
     }
 
@@ -129,10 +145,16 @@ def _from_row(cells: dict[str, Any], members: Sequence[str], position: int) -> S
             if name.startswith(_META) and cell is not None
         },
         order=(-1, position),
+        split=cells.get("split"),
     )
     timing = (cells["start_seconds"], cells["end_seconds"], cells["fps"])
     clip = Clip(cells["key"], row, tuple(cells["frame_indices"]), *timing, cells["width"], cells["height"])
-    return Sample(clip, cells["source_hash"], {member: member_of(cells, member) for member in members})
+    scores = {
+        name: cells[name] for name in _CURATION_FIELDS if name != "split" and cells.get(name) is not None
+    }
+    return Sample(
+        clip, cells["source_hash"], {member: member_of(cells, member) for member in members}, scores=scores
+    )
 
 
 def member_of(cells: Mapping[str, Any], member: str) -> Member:

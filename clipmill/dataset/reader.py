@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from clipmill import storage
 from clipmill.dataset.commit import read_commit
@@ -17,15 +18,19 @@ from clipmill.dataset.members import read_member
 from clipmill.dataset.tables import read_part
 
 
-def open_dataset(uri: str | os.PathLike[str], *, commit: int | None = None) -> "Dataset":
+def open_dataset(
+    uri: str | os.PathLike[str], *, split: str | None = None, commit: int | None = None
+) -> "Dataset":
     """The dataset's newest commit, or the one with that number. Later builds do not change what it sees."""
-    return Dataset(storage.absolute(os.fspath(uri)), commit)
+    return Dataset(storage.absolute(os.fspath(uri)), commit, split)
 
 
 class Dataset:
-    def __init__(self, uri: str, commit: int | None = None) -> None:
+    def __init__(self, uri: str, commit: int | None = None, split: str | None = None) -> None:
         self.uri = uri
+        self.split = split
         self._commit = read_commit(uri, commit)
+        self._length = sum(shard.nsamples for shard in self._commit.shards_of(split))
 
     @cached_property
     def info(self) -> dict[str, Any]:
@@ -35,14 +40,15 @@ class Dataset:
     @cached_property
     def index(self) -> pa.Table:
         """One row a sample, in the order of the shards."""
-        return self._table(self._commit.index)
+        table = self._table(self._commit.index)
+        return table.filter(pc.field("split") == self.split) if self.split else table
 
     @cached_property
     def rejects(self) -> pa.Table:
         return self._table(self._commit.rejects)
 
     def __len__(self) -> int:
-        return self._commit.counts["samples"]
+        return self._length
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return (self[position] for position in range(len(self)))

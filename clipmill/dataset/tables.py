@@ -18,7 +18,8 @@ _REJECTS = pa.schema(
     [
         *((name, pa.string()) for name in ("source_uri", "source_id", "manifest")),
         ("row", pa.int64()),
-        *((name, pa.string()) for name in ("stage", "reason", "detail")),
+        *((name, pa.string()) for name in ("stage", "reason", "detail", "measure")),
+        *((name, pa.float64()) for name in ("value", "threshold", "start_seconds", "end_seconds")),
     ]
 )
 

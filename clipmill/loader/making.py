@@ -36,6 +36,7 @@ def make_loader(
     steps_per_epoch: int | None = None,
     drop_last: bool = True,
     neighbours: int = 1,
+    split: str | None = None,
     filter: pc.Expression | None = None,
     fraction: float = 1.0,
     members: Sequence[str] | None = None,
@@ -64,7 +65,7 @@ def make_loader(
     reading = _options("reading", reading, Reading)
     cache = None if reading.cache is None else Cache(reading.cache, reading.cache_bytes)
     request = Request(_weights(datasets), Selection(filter, fraction, seed), contents, settings)
-    plan = Plan(_opened(datasets), request)
+    plan = Plan(_opened(datasets, split), request)
     maker = Maker(plan.origins, contents, Hooks(transform, collate), evaluate, reading, cache)
     return Loader(plan, maker, placement)
 
@@ -85,10 +86,16 @@ def _placement(rank: int | None, world_size: int | None, num_workers: int) -> Pl
     return Placement(rank, world_size, count("num_workers", num_workers, 0))
 
 
-def _opened(datasets: Any) -> list[Dataset]:
+def _opened(datasets: Any, split: str | None) -> list[Dataset]:
     locations = [datasets] if isinstance(datasets, str | os.PathLike | Dataset) else list(datasets)
     check(bool(locations), "datasets is empty: give at least one")
-    return [place if isinstance(place, Dataset) else open_dataset(place) for place in locations]
+    return [_open(place, split) for place in locations]
+
+
+def _open(place: Location, split: str | None) -> Dataset:
+    if not isinstance(place, Dataset):
+        return open_dataset(place, split=split)
+    return place if split is None else open_dataset(place.uri, split=split, commit=place.info["commit"])
 
 
 def _weights(datasets: object) -> list[Fraction] | None:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -37,11 +37,18 @@ class Selection:
         )
 
     def rows(self, dataset: Dataset, columns: list[str]) -> pa.Table:
+        chosen = self._within(dataset.split)
         with ThreadPoolExecutor(_PARTS_AT_ONCE) as threads:
-            parts = threads.map(lambda part: self._part(dataset.uri, part, columns), dataset.info["index"])
+            parts = threads.map(lambda part: chosen._part(dataset.uri, part, columns), dataset.info["index"])
             table = pa.concat_tables(parts)
         check(len(table) > 0, f"no sample of {storage.redact(dataset.uri)} passes the filter {self.filter}")
         return table if self.fraction == 1 else table.filter(self._lottery(table["key"]))
+
+    def _within(self, split: str | None) -> "Selection":
+        if split is None:
+            return self
+        in_split = pc.field("split") == split
+        return replace(self, filter=in_split if self.filter is None else in_split & self.filter)
 
     def _part(self, root: str, name: str, columns: list[str]) -> pa.Table:
         # An expression does not tell which columns it reads.

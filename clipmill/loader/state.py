@@ -78,7 +78,11 @@ def _check_order(saved: Mapping[str, Any], request: Request) -> None:
 
 def _pinned(dataset: Dataset, commit: int, identity: str) -> Dataset:
     try:
-        pinned = dataset if dataset.info["commit"] == commit else open_dataset(dataset.uri, commit=commit)
+        pinned = (
+            dataset
+            if dataset.info["commit"] == commit
+            else open_dataset(dataset.uri, split=dataset.split, commit=commit)
+        )
     except DatasetError as error:
         raise DatasetError(f"the state is of another dataset, or of a commit that is gone: {error}") from None
     if _identity(pinned) != identity:

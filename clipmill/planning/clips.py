@@ -33,7 +33,7 @@ def plan_clips(
             continue
         allowed = allowed and allowed - len(cuts)
         for cut in cuts:
-            key = sample_key(row.source_id, row.span, cut.position)
+            key = sample_key(row.source_id, row.span, cut.position, cut.scene)
             yield Clip(
                 key,
                 row,
@@ -50,4 +50,4 @@ def _cuts(info: VideoInfo, row: Row, settings: ClipSettings) -> Iterable[Cut]:
     if info.still:
         fps = float(settings.fps or 1)
         return [Cut(0, (0,), 0.0, 1 / fps, fps)]
-    return cut_span(info.timeline, row.span, settings)
+    return cut_span(info.timeline, row.span, settings, info.cuts)

@@ -1,9 +1,10 @@
 """Which source frames make each clip of a span."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import pairwise
 
 import numpy as np
 
@@ -23,27 +24,43 @@ class Cut:
     start_seconds: float
     end_seconds: float
     fps: float
+    scene: int = 0  # the frame that starts its scene; 0 for the span's first
 
 
-def cut_span(timeline: Timeline, span: Span, settings: ClipSettings) -> Iterator[Cut]:
-    start, end = _bounds(timeline, span)
-    frames = _resample(timeline, start, end, settings.fps) if settings.fps else _between(timeline, start, end)
-    found = windows(len(frames), settings)
+def cut_span(
+    timeline: Timeline, span: Span, settings: ClipSettings, cuts: Sequence[int] = ()
+) -> Iterator[Cut]:
+    """Each scene is cut as a span of its own. One that is too short gives nothing, as a tail does."""
+    longest, found = (0, Fraction(0)), False
+    for scene, start, end, frames in _scenes(timeline, span, settings.fps, cuts):
+        longest = max(longest, (len(frames), end - start))
+        for window in windows(len(frames), settings):
+            chosen, found = frames[window.start : window.stop].tolist(), True
+            if fps := settings.fps:
+                first, last = start + window.start / fps, min(end, start + window.stop / fps)
+            else:
+                first, last = timeline.seconds(chosen[0]), timeline.seconds(chosen[-1] + 1)
+                fps = timeline.rate or len(chosen) / (last - first)
+            padding = chosen[-1:] * (len(window) - len(chosen))
+            yield Cut(window.start, (*chosen, *padding), float(first), float(last), float(fps), scene)
     if not found:
         rate = f" at {float(settings.fps):g} fps" if settings.fps else ""
-        detail = (
-            f"{len(frames)} frames{rate} ({float(end - start):.2f} s), the clip needs {settings.shortest}"
+        length = (
+            f"{longest[0]} frames{rate} ({float(longest[1]):.2f} s){' in the longest scene' if cuts else ''}"
         )
-        raise Rejected(Reason.TOO_SHORT, detail)
-    for window in found:
-        chosen = frames[window.start : window.stop].tolist()
-        if fps := settings.fps:
-            first, last = start + window.start / fps, min(end, start + window.stop / fps)
-        else:
-            first, last = timeline.seconds(chosen[0]), timeline.seconds(chosen[-1] + 1)
-            fps = timeline.rate or len(chosen) / (last - first)
-        padding = chosen[-1:] * (len(window) - len(chosen))
-        yield Cut(window.start, (*chosen, *padding), float(first), float(last), float(fps))
+        raise Rejected(Reason.TOO_SHORT, f"{length}, the clip needs {settings.shortest}")
+
+
+def _scenes(
+    timeline: Timeline, span: Span, fps: Fraction | None, cuts: Sequence[int]
+) -> Iterator[tuple[int, Fraction, Fraction, Integers]]:
+    """For each scene in the span: its `Cut.scene`, its start and end there, and its output frames."""
+    span_start, span_end = _bounds(timeline, span)
+    for first, stop in pairwise([0, *cuts, len(timeline)]):
+        start, end = max(span_start, timeline.seconds(first)), min(span_end, timeline.seconds(stop))
+        if start < end:
+            frames = _resample(timeline, start, end, fps) if fps else _between(timeline, start, end)
+            yield first if start > span_start else 0, start, end, frames[(first <= frames) & (frames < stop)]
 
 
 def windows(count: int, settings: ClipSettings) -> list[range]:

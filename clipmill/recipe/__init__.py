@@ -10,6 +10,7 @@ from clipmill import storage
 from clipmill.errors import RecipeError
 from clipmill.recipe.clips import ClipSettings
 from clipmill.recipe.config import read_config, read_preset
+from clipmill.recipe.curation import CurationSettings
 from clipmill.recipe.fields import Declaration
 from clipmill.recipe.inputs import InputSettings
 from clipmill.recipe.models import ModelSettings
@@ -26,6 +27,7 @@ class Recipe:
     output: OutputSettings
     clips: ClipSettings
     payloads: PayloadSettings
+    curation: CurationSettings
     models: ModelSettings
     shards: ShardSettings
     workers: WorkerSettings

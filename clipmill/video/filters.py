@@ -1,9 +1,12 @@
 """A chain of FFmpeg filters for frames of one kind."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import av
 import av.filter
+
+from clipmill.rejections import Reason, Rejected
 
 Step = tuple[str, str]  # a filter's name and arguments
 
@@ -11,6 +14,17 @@ Step = tuple[str, str]  # a filter's name and arguments
 def kind_of(frame: av.VideoFrame) -> tuple[object, ...]:
     """Frames of different kinds need different chains."""
     return frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range, frame.color_trc
+
+
+@contextmanager
+def converting(frame: av.VideoFrame) -> Iterator[None]:
+    """A kind of frame that FFmpeg's filters refuse is the video's fault."""
+    try:
+        yield
+    except av.FFmpegError as error:
+        raise Rejected(
+            Reason.UNREADABLE, f"its {frame.format.name} frames cannot be converted: {error}"
+        ) from None
 
 
 class Chain:

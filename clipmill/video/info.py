@@ -66,6 +66,7 @@ class VideoInfo:
     interlaced: bool
     still: bool
     packets: PacketMap | None  # None: the frames were counted by decoding, and are found the same way
+    cuts: tuple[int, ...] = ()  # the frames that start a scene; set for planning, and never stored
 
     @property
     def geometry(self) -> Geometry:
@@ -73,6 +74,7 @@ class VideoInfo:
 
     def to_bytes(self) -> bytes:
         fields = asdict(self)
+        del fields["cuts"]
         fields["timeline"]["ticks"] = np.diff(self.timeline.ticks, prepend=0).tolist()
         return zlib.compress(json.dumps(fields, default=str).encode())
 

@@ -253,5 +253,5 @@ def test_the_transforms_work_in_a_users_own_pipeline(videos, tmp_path):
         hevc = probed | beam.Filter(lambda video: video.info.codec == "hevc")
         samples, failed, probes = hevc | PlanClips(job) | RenderClips(job)
         written = samples | AssignShards(job) | WriteShards(job)
-        (written, (malformed, unreadable, failed) | beam.Flatten(), probes) | CommitDataset(job)
+        (written, rows, (malformed, unreadable, failed) | beam.Flatten(), probes) | CommitDataset(job)
     assert clips_shown(clipmill.open_dataset(tmp_path)) == {"dogs/a.v1.mp4": [[200, 201, 202, 203]]}

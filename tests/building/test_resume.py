@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import clipmill
-from clipmill.building import committing, probing, rendering, writing
+from clipmill.building import committing, probing, segments, writing
 from clipmill.building.lock import lock_dataset
 from clipmill.dataset.commit import read_commit
 from clipmill.dataset.verify import find_faults
@@ -136,7 +136,7 @@ def no_room(*_, **__):
 @pytest.mark.parametrize(
     "failure",
     [
-        (rendering, "render_segment", on_a_full_disk),
+        (segments, "render_segment", on_a_full_disk),
         (writing, "_copy", no_room),
         (committing, "_publish", no_room),
     ],
@@ -211,7 +211,7 @@ def test_of_two_builds_with_one_parent_one_commits_and_the_other_harms_nothing(
 
 def test_a_crash_and_a_hang_each_cost_one_video(history, tmp_path, monkeypatch):
     monkeypatch.setattr(probing, "probe_file", treacherous_probe)
-    monkeypatch.setattr(rendering, "render_segment", treacherous_render)
+    monkeypatch.setattr(segments, "render_segment", treacherous_render)
     dataset = build(history / "videos", tmp_path, **RECIPE, timeout=5)
     assert reasons(dataset) == {"b.mp4": "crashed", "c.mp4": "timeout"}
     assert clips_shown(dataset).keys() == {"a.mp4", "d.mp4"}

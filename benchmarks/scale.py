@@ -1,0 +1,123 @@
+"""How a build grows: `python -m benchmarks.scale [--rows N] [--videos N]`.
+
+`--rows` sends a manifest through the real graph, but with every probe, payload and tar made up, so that only
+reading, planning, shard assignment and index writing remain. `--videos` times real builds at N and 10N.
+"""
+
+import argparse
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from fractions import Fraction
+from pathlib import Path
+from unittest import mock
+
+import av
+import numpy as np
+
+import clipmill
+from clipmill.building.machine import Machine
+from clipmill.building.needs import needs_of
+from clipmill.building.sources import Plan, Probe, Source, Video
+from clipmill.hashing import digest
+from clipmill.samples import Member, Sample
+from clipmill.video.info import Geometry, PacketMap, VideoInfo
+from clipmill.video.timeline import Timeline
+from pipelines.launch import launch
+from pipelines.startup import import_beam
+
+_TIMELINE = Timeline.of(range(90), Fraction(1, 30), 1, [])
+_INFO = VideoInfo(
+    "h264", _TIMELINE, (Geometry(1280, 720),), 1, False, False, PacketMap(0, (0,), True)
+).to_bytes()
+_CLIPS = {"fps": 8, "frames": 16, "size": "256x256"}
+
+
+def made_up_probe(source: Source, build: clipmill.Build, machine: Machine) -> list[Video]:
+    return [Video(source, Probe(source.uri, 2_000_000, "1", digest(source.uri), _INFO, {}))]
+
+
+def made_up_render(plan: Plan, build: clipmill.Build, machine: Machine) -> list[Sample | Probe]:
+    fingerprints, probe = needs_of(plan, build).fingerprints, plan.video.probe
+    results: list[Sample | Probe] = [probe]
+    for clip in plan.clips:
+        name = fingerprints[clip.key]["mp4"]
+        member = Member(build.staging.name_for("packs", name), 0, 60_000, name[:16], name, "pyav")
+        results.append(Sample(clip, probe.content_hash, {"mp4": member}))
+    return results
+
+
+def made_up_tar(name: str, samples: list[Sample], build: clipmill.Build) -> bool:
+    return build.staging.write(name, b"")
+
+
+def time_rows(rows: int, folder: Path) -> None:
+    with open(manifest := folder / "manifest.csv", "w") as file:
+        file.write("video,caption,score\n")
+        file.writelines(
+            f"part{n % 1000}/{n}.mp4,A person walks a dog along beach number {n},5.{n % 10}\n"
+            for n in range(rows)
+        )
+    started = time.perf_counter()
+    import_beam()
+    from pipelines.graph import build_dataset
+
+    with (
+        mock.patch("transforms.videos.probe_source", made_up_probe),
+        mock.patch("transforms.videos.render_plan", made_up_render),
+        mock.patch("clipmill.building.writing._write", made_up_tar),
+    ):
+        launch(clipmill.Recipe.parse(input=manifest, output=folder / "out", **_CLIPS), graph=build_dataset)
+    usage = resource.getrusage(resource.RUSAGE_SELF)
+    times = f"{time.perf_counter() - started:.0f} s ({usage.ru_utime + usage.ru_stime:.0f} s of CPU)"
+    print(f"{rows:,} rows: {times}, at most {usage.ru_maxrss / 1e6:.2f} GB")
+
+
+def write_videos(folder: Path, count: int) -> None:
+    """Each is different, so that none is served from another's work."""
+    folder.mkdir()
+    for seed in range(count):
+        picture = (
+            np.random.default_rng(seed).integers(0, 256, (18, 32, 3), np.uint8).repeat(10, 0).repeat(10, 1)
+        )
+        with av.open(str(folder / f"{seed}.mp4"), "w") as file:
+            stream = file.add_stream("libx264", 30, {"preset": "ultrafast"}, width=320, height=180)
+            for shift in range(64):
+                file.mux(stream.encode(av.VideoFrame.from_ndarray(np.roll(picture, shift, 1), "rgb24")))
+            file.mux(stream.encode(None))
+
+
+def time_videos(count: int, folder: Path) -> None:
+    write_videos(folder / "videos", 10 * count)
+    seconds = []
+    for limit in (count, 10 * count):
+        flags = {"input": folder / "videos", "output": folder / f"out{limit}", "limit": limit, **_CLIPS}
+        started = time.perf_counter()
+        command = [
+            sys.executable,
+            "-m",
+            "pipelines.build",
+            *(f"--{name}={value}" for name, value in flags.items()),
+        ]
+        subprocess.run(command, check=True, capture_output=True)
+        seconds.append(time.perf_counter() - started)
+    print(
+        f"{count:,} videos: {seconds[0]:.1f} s; {10 * count:,}: {seconds[1]:.1f} s, {seconds[1] / seconds[0]:.1f}x"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--videos", type=int, default=200)
+    options = parser.parse_args()
+    for measure, amount in ((time_rows, options.rows), (time_videos, options.videos)):
+        if amount:
+            with tempfile.TemporaryDirectory() as folder:
+                measure(amount, Path(folder))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+"""Each filter gives the reason to drop something, with the value and the threshold, or None."""
+
+import math
+import operator
+from collections.abc import Iterable, Mapping
+
+from clipmill.recipe.curation import CLIP_MEASURES, SOURCE_MEASURES, Condition, CurationSettings
+from clipmill.rejections import Filtered
+from clipmill.rows import Cell, Row
+from clipmill.video.info import VideoInfo
+
+_OPERATORS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "=": operator.eq,
+    "!=": operator.ne,
+}
+
+
+def filter_row(row: Row, conditions: Iterable[Condition]) -> Filtered | None:
+    cells = {"label": row.label, "caption": row.captions[0] if row.captions else None, **row.meta}
+    for condition in conditions:
+        cell = cells.get(condition.column)
+        if not _holds(condition, cell):
+            found = "is empty or missing" if cell is None else f"is {str(cell)[:80]!r}"
+            detail = f"{condition.column} {found}, and --where asks for {condition}"
+            return Filtered(detail, condition.column, _number(cell), _number(condition.value))
+    return None
+
+
+def filter_source(info: VideoInfo, settings: CurationSettings) -> Filtered | None:
+    (width, height), seconds = info.geometry.display_size, info.timeline.end_seconds
+    measures = {"resolution": float(min(width, height)), "aspect": width / height}
+    if not info.still:
+        measures |= {"duration": float(seconds), "fps": float(len(info.timeline) / seconds)}
+    return _out_of_bounds(measures, SOURCE_MEASURES, settings)
+
+
+def filter_clip(scores: Mapping[str, float | str], settings: CurationSettings) -> Filtered | None:
+    return _out_of_bounds(scores, CLIP_MEASURES, settings)
+
+
+def _out_of_bounds(
+    values: Mapping[str, float | str], names: Iterable[str], settings: CurationSettings
+) -> Filtered | None:
+    for name in filter(values.__contains__, names):
+        value, (lowest, highest) = float(values[name]), settings.bounds(name)
+        if lowest is not None and not value >= lowest:  # NaN passes no bound
+            return Filtered(f"{name} is {value:.4g}, and --min_{name} is {lowest:g}", name, value, lowest)
+        if highest is not None and not value <= highest:
+            return Filtered(f"{name} is {value:.4g}, and --max_{name} is {highest:g}", name, value, highest)
+    return None
+
+
+def _holds(condition: Condition, cell: Cell | None) -> bool:
+    """Two numbers compare as numbers. Text is only ever equal or not."""
+    compare, ours, theirs = _OPERATORS[condition.operator], _number(cell), _number(condition.value)
+    if ours is not None and theirs is not None:
+        return bool(compare(ours, theirs))
+    written = "" if cell is None else str(cell).lower() if isinstance(cell, bool) else str(cell)
+    return condition.operator in ("=", "!=") and bool(compare(written, condition.value))
+
+
+def _number(cell: Cell | None) -> float | None:
+    try:
+        value = math.nan if cell is None or isinstance(cell, bool) else float(str(cell).replace(",", ".", 1))
+    except ValueError:
+        return None
+    return value if math.isfinite(value) else None

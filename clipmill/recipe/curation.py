@@ -1,0 +1,141 @@
+"""Settings that cut, score, filter and split."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from clipmill.errors import RecipeError
+from clipmill.recipe.fields import as_list, boolean, number, setting, text
+
+SOURCE_MEASURES = ("duration", "resolution", "aspect", "fps")
+CLIP_MEASURES = ("motion", "sharpness", "brightness", "score")
+
+_COMPARISON = r"\s*([^<>=!]+?)\s*(<=|>=|==|!=|=|<|>)\s*(.*?)\s*"
+
+
+@dataclass(frozen=True)
+class Condition:
+    column: str
+    operator: str
+    value: str
+
+    def __str__(self) -> str:
+        return f"{self.column}{self.operator}{self.value}"
+
+
+@dataclass(frozen=True)
+class Share:
+    split: str
+    weight: float
+
+    def __str__(self) -> str:
+        return f"{self.split}={self.weight}"
+
+
+def conditions(value: Any) -> tuple[Condition, ...]:
+    """A comma parts two conditions only where a whole one follows it, so a value may hold commas."""
+    written = (part for item in as_list(value) for part in re.split(r",(?=[^,<>=!]+[<>=!])", str(item)))
+    return tuple(map(_condition, written))
+
+
+def _condition(written: str) -> Condition:
+    parts = re.fullmatch(_COMPARISON, written)
+    if not parts:
+        raise ValueError(
+            "expected a column, a comparison and a value, like aesthetic_score>=5 or split=train"
+        )
+    if parts[2][0] in "<>":
+        _any_number(parts[3])
+    return Condition(_column(parts[1]), parts[2].replace("==", "="), parts[3])
+
+
+def split(value: Any) -> str | tuple[Share, ...]:
+    items = (
+        [f"{name}={weight}" for name, weight in value.items()] if isinstance(value, dict) else as_list(value)
+    )
+    written = ",".join(map(str, items))
+    if "=" not in written:
+        return _column(text(written))
+    pairs = [
+        re.fullmatch(r"\s*([\w.-]+)\s*=\s*(\d*\.?\d+(?:e-\d+)?)\s*", part) for part in written.split(",")
+    ]
+    shares = {pair[1]: float(pair[2]) for pair in pairs if pair}
+    if len(shares) != len(pairs) or abs(sum(shares.values()) - 1) > 1e-6:
+        raise ValueError("expected distinct names with shares that add up to 1, like train=0.98,val=0.02")
+    return tuple(Share(*share) for share in sorted(shares.items()))
+
+
+def _column(name: str) -> str:
+    return "_".join(name.lower().split()).removeprefix("meta_")
+
+
+def _callable(value: Any) -> str:
+    if not re.fullmatch(r"[\w.]+:[\w.]+", str(value)):
+        raise ValueError("expected module:callable")
+    return str(value)
+
+
+_any_number = number(-1e300, 1e300)
+
+
+def _bound(what: str) -> float | None:
+    return setting(None, _any_number, "VALUE", what)
+
+
+@dataclass(frozen=True)
+class CurationSettings:
+    """Curation"""
+
+    scenes: bool = setting(False, boolean, "BOOL", "find the cuts, and let no clip cross one")
+    scene_threshold: float = setting(
+        0.1, number(0, 1), "VALUE", "the change that makes a cut: lower finds more"
+    )
+    dedup: bool = setting(False, boolean, "BOOL", "drop exact, re-encoded and rescaled copies of a video")
+    split: str | tuple[Share, ...] | None = setting(
+        None, split, "SHARES", "shares like `train=0.98,val=0.02`, or a manifest column", repeatable=True
+    )
+    where: tuple[Condition, ...] = setting(
+        (), conditions, "TEST", "keep rows that pass, like `aesthetic_score>=5`", repeatable=True
+    )
+    min_duration: float | None = _bound("drop shorter sources, in seconds")
+    max_duration: float | None = _bound("drop longer sources")
+    min_resolution: float | None = _bound("drop sources whose short side has fewer pixels")
+    max_resolution: float | None = _bound("drop sources whose short side has more")
+    min_aspect: float | None = _bound("drop narrower sources, as width over height")
+    max_aspect: float | None = _bound("drop wider sources")
+    min_fps: float | None = _bound("drop sources with a lower rate")
+    max_fps: float | None = _bound("drop sources with a higher rate")
+    scores: bool = setting(False, boolean, "BOOL", "score each clip; a filter on a score implies it")
+    min_motion: float | None = _bound("drop stiller clips")
+    max_motion: float | None = _bound("drop more restless clips")
+    min_sharpness: float | None = _bound("drop blurrier clips")
+    max_sharpness: float | None = _bound("drop sharper or noisier clips")
+    min_brightness: float | None = _bound("drop darker clips")
+    max_brightness: float | None = _bound("drop brighter clips")
+    scorer: str | None = setting(
+        None,
+        _callable,
+        "MODULE:CALLABLE",
+        "your own function from a clip's frames to a number, kept as `score`",
+    )
+    min_score: float | None = _bound("drop clips that your scorer rates lower")
+    max_score: float | None = _bound("drop clips that your scorer rates higher")
+
+    def __post_init__(self) -> None:
+        for measure in (*SOURCE_MEASURES, *CLIP_MEASURES):
+            lowest, highest = self.bounds(measure)
+            if lowest is not None and highest is not None and lowest > highest:
+                raise RecipeError(f"--min_{measure} is above --max_{measure}, so nothing could pass")
+        if self.bounds("score") != (None, None) and not self.scorer:
+            raise RecipeError("--min_score and --max_score need a --scorer")
+
+    def bounds(self, measure: str) -> tuple[float | None, float | None]:
+        return getattr(self, f"min_{measure}"), getattr(self, f"max_{measure}")
+
+    @property
+    def filters_clips(self) -> bool:
+        return any(self.bounds(measure) != (None, None) for measure in CLIP_MEASURES)
+
+    @property
+    def scores_clips(self) -> bool:
+        return self.scores or bool(self.scorer) or self.filters_clips

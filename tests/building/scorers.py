@@ -1,0 +1,5 @@
+from tests.videos import frame_numbers
+
+
+def first_number(frames):
+    return frame_numbers(frames)[0]
