@@ -1,0 +1,98 @@
+"""What a layout is made of."""
+
+import io
+import json
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clipmill import storage
+from clipmill.dataset.commit import HEAD, commit_numbers
+from clipmill.dataset.decoding import Cells, read_npy
+from clipmill.dataset.index import member_of
+from clipmill.dataset.members import read_member, stream_member
+from clipmill.dataset.reader import Dataset
+from clipmill.hashing import digest
+from clipmill.samples import Member
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A member of a sample. Its `repr` tells its content and not its place, which a rebuild may change."""
+
+    checksum: str
+    root: str = field(repr=False)
+    member: Member = field(repr=False)
+    name: str = field(repr=False)
+
+    @classmethod
+    def of(cls, dataset: Dataset, cells: Cells, ending: str) -> Self:
+        member = member_of(cells, ending)
+        return cls(member.checksum, dataset.uri, member, f"{cells['key']}.{ending}")
+
+    def pieces(self) -> Iterator[bytes]:
+        return stream_member(self.root, self.member, self.name)
+
+    def array(self) -> NDArray[Any]:
+        return read_npy(read_member(self.root, self.member, self.name))
+
+
+@dataclass(frozen=True)
+class File:
+    """Its content is `make(*arguments)`, so the arguments also tell whether it has to be written again."""
+
+    name: str  # relative to the destination
+    make: Callable[..., Iterable[bytes]]
+    arguments: tuple[Any, ...]
+    is_listing: bool = False  # it names other files, and so is written after them
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.make.__name__, repr(self.arguments))
+
+
+@dataclass(frozen=True)
+class Outdated:
+    """A file that the trainer derives from ours, and that must go when they change."""
+
+    name: str
+
+
+Note = str  # for the user, once the export is done
+Item = File | Outdated | Note
+Layout = Callable[[Dataset], Iterable[Item]]
+
+
+def is_dataset(root: str) -> bool:
+    """Other programs have a `dataset.json` too."""
+    return storage.exists(storage.join(root, HEAD)) and bool(commit_numbers(root))
+
+
+def rows_of(dataset: Dataset) -> list[Cells]:
+    rows: list[Cells] = dataset.index.drop_columns(["frame_indices", "captions"]).to_pylist()
+    return rows
+
+
+def copy_of(name: str, stored: Stored) -> File:
+    return File(name, Stored.pieces, (stored,))
+
+
+def listing(name: str, text: str) -> File:
+    return File(name, _encoded, (text,), is_listing=True)
+
+
+def json_lines(name: str, records: Iterable[Cells]) -> File:
+    return listing(name, "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records))
+
+
+def npy_bytes(array: NDArray[Any]) -> bytes:
+    file = io.BytesIO()
+    np.save(file, array, allow_pickle=False)
+    return file.getvalue()
+
+
+def _encoded(text: str) -> list[bytes]:
+    return [text.encode(errors="surrogateescape")]

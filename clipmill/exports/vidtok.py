@@ -1,0 +1,25 @@
+"""VidTok: video files, and a CSV that survives its reader (ASCII, one column, no byte-order mark)."""
+
+from collections.abc import Iterator
+
+from clipmill import storage
+from clipmill.dataset.reader import Dataset
+from clipmill.exports.files import Item, Stored, copy_of, listing
+from clipmill.exports.needs import Target, long_rows, need_member
+
+
+def vidtok_layout(dataset: Dataset, target: Target) -> Iterator[Item]:
+    need_member(dataset, "mp4", "video files", "--payload mp4")
+    rows = yield from long_rows(dataset, target)
+    clips = [copy_of(f"clips/{row['key']}.mp4", Stored.of(dataset, row, "mp4")) for row in rows]
+    yield from clips
+    yield listing("videos.csv", "".join(f"{line}\n" for line in ["videos", *(clip.name for clip in clips)]))
+    yield f"Train with data_dir: {target.folder} and meta_path: {storage.join(target.folder, 'videos.csv')}"
+    forms = {(row["num_frames"], round(row["fps"], 3)) for row in rows}
+    if len(forms) == 1:
+        yield "and with sample_num_frames: {} and sample_fps: {:g}".format(*forms.pop())
+    else:
+        yield (
+            "Warning: the clips differ in length or rate. VidTok reads a clip whole and evenly only if it has "
+            "sample_num_frames frames: build with --frames 17 --fps 8, or the like."
+        )

@@ -1,0 +1,89 @@
+"""`clipmill export`: a dataset in a trainer's own layout, with no model run."""
+
+import sys
+from collections.abc import Sequence
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from clipmill import storage
+from clipmill.recipe import Recipe
+from clipmill.recipe.fields import integer
+from pipelines.exits import exit_status
+from pipelines.flags import Parser, is_local
+from pipelines.legacy import add_runner, export_summary, parse_flags, typed
+
+if TYPE_CHECKING:
+    from clipmill.exports.writing import Export
+
+FORMATS = {
+    "fastvideo": "FastVideo's Parquet files, for Wan",
+    "hunyuan": "HunyuanVideo-I2V's latent cache",
+    "musubi": "musubi-tuner's cache, for Wan",
+    "vidtok": "VidTok's clips and CSV",
+}
+
+
+def run(arguments: Sequence[str], program: str = "clipmill export") -> None:
+    flags, beam_flags = parse_flags(_parser(program), arguments)
+
+    from clipmill.building.lock import lock_dataset
+    from clipmill.dataset.reader import Dataset
+    from clipmill.exports.needs import Target
+    from clipmill.exports.writing import Destination, Export, write_export
+
+    target = Target(flags.trainer_path or flags.destination, flags.min_frames, flags.task)
+    module = import_module(f"clipmill.exports.{flags.format}")
+    layout = partial(getattr(module, f"{flags.format}_layout"), target=target)
+    export = Export(flags.dataset, layout, Destination(flags.destination, flags.format), flags.overwrite)
+    export.destination.check()
+    list(layout(Dataset(flags.dataset)))  # a refusal comes before any folder is made or job is started
+    with lock_dataset(export.destination.state):
+        if is_local(flags.runner):
+            write_export(export)
+        elif not _on_cluster(export, flags.runner, beam_flags):
+            return
+    print(*export_summary(export.destination), sep="\n")
+
+
+def _on_cluster(export: "Export", runner: str, beam_flags: Sequence[str]) -> bool:
+    """False if the job was only handed over."""
+    import apache_beam as beam
+
+    from clipmill.building.build import Build
+    from pipelines.cluster import run_on_cluster
+    from transforms.export import WriteExport
+
+    def graph(root: beam.Pipeline) -> object:
+        return root | beam.Impulse() | WriteExport(export)
+
+    # The launcher's checks and shipping go by a build: this one reads and writes where the export does.
+    places = Recipe.parse(input=[export.dataset], output=export.destination.state)
+    return run_on_cluster(graph, Build.prepare(places, on_cluster=True), runner, beam_flags) is not None
+
+
+def _parser(program: str) -> Parser:
+    parser = Parser(prog=program, description="Write a dataset in a trainer's own layout. No model is run.")
+    formats = "; ".join(f"{name}: {about}" for name, about in FORMATS.items())
+    parser.add_argument("format", metavar="FORMAT", choices=FORMATS, help=formats)
+    parser.add_argument("dataset", metavar="DATASET", type=storage.absolute, help="its folder or URI")
+    parser.add_argument("destination", metavar="DESTINATION", type=storage.absolute, help="a folder or URI")
+    parser.add_argument(
+        "--min_frames", metavar="N", type=typed(integer(1)), default=1, help="leave out shorter clips"
+    )
+    parser.add_argument(
+        "--task",
+        choices=("auto", "t2v", "i2v"),
+        default="auto",
+        help="for Wan, text- or image-to-video; auto: the latter if the dataset has what it needs",
+    )
+    parser.add_argument(
+        "--trainer_path", metavar="FOLDER", help="where the trainer will find DESTINATION, if it is moved"
+    )
+    parser.add_switch("--overwrite", "replace files that are not from an export of this dataset")
+    add_runner(parser)
+    return parser
+
+
+if __name__ == "__main__":
+    sys.exit(exit_status(lambda: run(sys.argv[1:], "python -m pipelines.export")))

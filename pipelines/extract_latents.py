@@ -1,0 +1,59 @@
+"""`python -m pipelines.extract_latents`: HunyuanVideo-I2V's latent extractor."""
+
+import os
+import sys
+from collections.abc import Sequence
+from functools import partial
+
+from clipmill.errors import RecipeError
+from clipmill.recipe.fields import integer
+from pipelines.exits import exit_status
+from pipelines.flags import Parser
+from pipelines.legacy import Job, legacy_parser, parse_flags, run_job, typed
+
+_SETTINGS = ("video_root", "device", "vae_dtype", "vae_batch", "vae_compile", "accelerator_hint")
+_ONE_PROCESS = "One process uses every GPU that it can see, so start just one, without CUDA_VISIBLE_DEVICES."
+
+
+def run(arguments: Sequence[str]) -> None:
+    flags, beam_flags = parse_flags(_parser(), arguments)
+    if flags.local_rank or os.environ.get("HOST_GPU_NUM", "1") != "1":
+        print(f"Rank 0 encodes all the videos. {_ONE_PROCESS}", file=sys.stderr)
+    if flags.local_rank:
+        return
+
+    from clipmill.compat.extractor import Config, Planner
+    from clipmill.exports.hunyuan import hunyuan_layout
+    from clipmill.exports.needs import Target
+    from clipmill.exports.writing import Destination
+
+    config = Config.read(flags.config)
+    if flags.min_frames > config.sample_n_frames:
+        raise RecipeError(
+            f"--min_frames is {flags.min_frames}, over sample_n_frames, {config.sample_n_frames}"
+        )
+    target = Target(flags.trainer_path or config.output_base_dir, flags.min_frames)
+    job = Job(
+        {**config.settings, "video_root": os.getcwd()},
+        Destination(config.output_base_dir, "extract_latents"),
+        partial(hunyuan_layout, target=target, path_column="source_id"),
+        planner=Planner(config, flags.min_frames),
+        adds=True,
+    )
+    run_job(job, flags, beam_flags)
+
+
+def _parser() -> Parser:
+    about = "Write the latent cache that HunyuanVideo-I2V's trainer reads."
+    parser = legacy_parser("pipelines.extract_latents", about, *_SETTINGS)
+    add = parser.add_argument
+    add("--config", metavar="FILE", default="./vae.yaml", help="the extractor's YAML (default: ./vae.yaml)")
+    add("--local_rank", metavar="N", type=typed(integer(0)), default=0, help="ranks above 0 do nothing")
+    add("--min_frames", metavar="N", type=typed(integer(1)), default=1, help="reject shorter videos")
+    add("--trainer_path", metavar="FOLDER", help="where the trainer will find the output, if it is moved")
+    parser.add_switch("--overwrite", "allow new settings, and drop the latents of videos no longer listed")
+    return parser
+
+
+if __name__ == "__main__":
+    sys.exit(exit_status(lambda: run(sys.argv[1:])))

@@ -1,0 +1,208 @@
+"""What the entry points of other tools share: each builds a hidden dataset, and exports it in the tool's layout."""
+
+import argparse
+import contextlib
+import difflib
+import io
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from clipmill import storage
+from clipmill.errors import RecipeError
+from clipmill.recipe import Recipe, declarations
+from clipmill.recipe.fields import boolean
+from pipelines.flags import Parser, is_local, written
+from pipelines.startup import import_beam
+
+if TYPE_CHECKING:
+    from clipmill.building.build import Build
+    from clipmill.exports.files import Layout
+    from clipmill.exports.writing import Destination, Export
+    from clipmill.planning.clips import Planner
+    from clipmill.rejections import Rejection
+    from clipmill.rows import Row
+
+T = TypeVar("T")
+
+_SETTINGS = ("workers", "timeout", "max_reject_rate")
+_CHANGED = re.compile(r"--append needs the dataset's own settings, but (.*)\. Use a new --output")
+
+
+@dataclass(frozen=True)
+class Job:
+    """A tool's command, translated."""
+
+    settings: Mapping[str, Any]  # of the build, named as its flags are
+    destination: "Destination"
+    layout: "Layout"
+    rows: "Callable[[], Iterable[Row | Rejection]] | None" = None  # instead of the input's
+    planner: "Planner | None" = None
+    adds: bool = False  # whether the tool adds to its output, where others replace it
+
+
+def legacy_parser(module: str, description: str, *settings: str) -> Parser:
+    """With these of the build's settings, and those that every entry point has."""
+    parser = Parser(prog=f"python -m {module}", description=description)
+    group = parser.add_argument_group("As in a build")
+    for _, name, default, declared in declarations():
+        if name in (*settings, *_SETTINGS):
+            note = f" (default: {written(default)})" if written(default) else ""
+            shape: dict[str, Any] = {"nargs": "?", "const": "true"} if declared.parse is boolean else {}
+            shape = {"nargs": "+", "action": "extend"} if declared.repeatable else shape
+            group.add_argument(f"--{name}", metavar=declared.metavar, help=declared.help + note, **shape)
+    parser.set_defaults(settings=(*settings, *_SETTINGS), overwrite=False)
+    parser.add_argument(
+        "--keep_cache",
+        metavar="BOOL",
+        type=typed(boolean),
+        nargs="?",
+        const=True,
+        default=True,
+        help="false halves the disk use, and a rerun then decodes every video again",
+    )
+    add_runner(parser)
+    return parser
+
+
+def add_runner(parser: Parser) -> None:
+    parser.epilog = "Beam's own flags are passed on to it."
+    parser.add_argument(
+        "--runner", metavar="NAME", default="DirectRunner", help="the Beam runner (default: %(default)s)"
+    )
+
+
+def typed(parse: Callable[[Any], T]) -> Callable[[str], T]:
+    """A setting's parser as an argparse type, which would otherwise hide what it expected."""
+
+    def convert(value: str) -> T:
+        try:
+            return parse(value)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(f"{storage.redact(value)!r}: {error}") from None
+
+    return convert
+
+
+def file_name(value: str) -> str:
+    if not value or "/" in value or not value.isprintable():
+        raise ValueError("expected the start of a file's name, with no folder")
+    return value
+
+
+def parse_flags(parser: Parser, arguments: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
+    """Ours, and Beam's."""
+    flags, beam_flags = parser.parse_known_args(arguments)
+    if beam_flags:
+        if is_local(flags.runner):
+            import_beam()
+        from pipelines.runners import check_beam_flags
+
+        try:
+            check_beam_flags(beam_flags, flags.runner)
+        except RecipeError as error:
+            raise RecipeError(_for_this_command(str(error), parser)) from None
+    return flags, beam_flags
+
+
+def _for_this_command(message: str, parser: Parser) -> str:
+    """The build's advice would name the build's flags."""
+    if not (unknown := re.match(r"there is no ([^\s:;]+)", message)):
+        return message.removesuffix(": videos go after --input")
+    close = difflib.get_close_matches(unknown[1], parser._option_string_actions, 1, 0.7)
+    return unknown[0] + (f": did you mean {close[0]}?" if close else "; --help lists the flags")
+
+
+def run_job(job: Job, flags: argparse.Namespace, beam_flags: Sequence[str]) -> None:
+    from clipmill.building.lock import lock_dataset
+    from clipmill.exports.writing import Export, write_export
+
+    recipe = _recipe(job, flags)
+    job.destination.check()
+    export = Export(recipe.output.output, job.layout, job.destination, overwrite=True)
+    with lock_dataset(job.destination.state):
+        counts = _build(job, recipe, export, flags.runner, beam_flags)
+        if counts is None:
+            return
+        if is_local(flags.runner):
+            write_export(export)
+        _tidy(export.dataset, flags.keep_cache)
+    print(*_build_summary(export.dataset, counts), *export_summary(job.destination), sep="\n")
+
+
+def export_summary(destination: "Destination") -> Iterator[str]:
+    from clipmill.building.outcome import printable
+    from pipelines.summary import count
+
+    ledger = destination.read_ledger()
+    kept = len(ledger.entries) - ledger.written
+    parts = [f"Wrote {count(ledger.written, 'file')} to {printable(storage.redact(destination.root))}"]
+    parts += [f"{kept:,} already up to date"] if kept else []
+    parts += [f"removed {count(ledger.removed, 'stale file')}"] if ledger.removed else []
+    yield "; ".join(parts) + "."
+    yield from map(printable, ledger.notes)
+
+
+def _recipe(job: Job, flags: argparse.Namespace) -> Recipe:
+    appends = job.adds and not flags.overwrite
+    fixed = {
+        "output": storage.join(job.destination.state, "cache"),
+        "append": appends,
+        "overwrite": not appends,
+        "shuffle": False,  # so that neighbours in the input share a shard, and an edit rewrites few
+        "captions_in_shards": False,
+    }
+    given = {name: value for name in flags.settings if (value := getattr(flags, name)) is not None}
+    return Recipe.parse(**{**job.settings, **given, **fixed})
+
+
+def _build(
+    job: Job, recipe: Recipe, export: "Export", runner: str, beam_flags: Sequence[str]
+) -> Counter[str] | None:
+    from clipmill.planning.clips import plan_clips
+    from pipelines.launch import launch
+
+    def graph(root: Any, build: "Build") -> object:
+        from pipelines.graph import build_dataset, build_from_rows
+        from transforms.export import ReadRows, WriteExport
+
+        if job.rows:
+            rows, malformed = root | ReadRows(job.rows)
+            commit = build_from_rows(rows, malformed, build)
+        else:
+            commit = build_dataset(root, build)
+        return commit | WriteExport(export) if build.on_cluster else commit
+
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):  # the build's summary would name the cache's shards
+            return launch(recipe, runner, beam_flags, graph=graph, planner=job.planner or plan_clips)
+    except RecipeError as error:
+        advice = r"the output was made with other settings: \1. Choose another folder, or add --overwrite"
+        raise RecipeError(_CHANGED.sub(advice, str(error))) from None
+
+
+def _tidy(cache: str, keep: bool) -> None:
+    """Without its shards the cache still holds the probes and the rejections."""
+    from clipmill.building.pruning import prune
+    from clipmill.dataset.commit import read_commit
+
+    prune(cache)
+    for shard in () if keep else read_commit(cache).shardlist:
+        storage.store_for(cache).delete(storage.join(cache, shard.url))
+
+
+def _build_summary(cache: str, counts: Counter[str]) -> Iterator[str]:
+    from clipmill.building.outcome import describe_rejections, printable
+    from clipmill.dataset.commit import read_commit
+    from pipelines.summary import count
+
+    commit = read_commit(cache)
+    yield f"Decoded {counts['videos_decoded']:,} of {count(counts['videos'], 'source')}."
+    if kept := counts["clips_kept_unreadable"]:
+        yield f"Warning: kept {count(kept, 'sample')} whose source can no longer be read."
+    if commit.rejections:
+        folder = printable(storage.redact(storage.join(cache, "rejects/")))
+        yield f"Rejected {commit.counts['rejections']:,}, all listed in {folder}:"
+        yield from describe_rejections(commit.rejections)

@@ -1,0 +1,103 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from clipmill import DatasetError, RecipeError, storage
+from clipmill.exports.files import File, listing
+from clipmill.exports.writing import Destination, Export, write_export
+from tests.builds import build
+from tests.compat.running import refused, run, visible
+from tests.videos import numbered_video
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    root = tmp_path_factory.mktemp("writing")
+    numbered_video(root / "videos/a.mp4", 12)
+    return build(root / "videos", root / "dataset", frames=4)
+
+
+def export(dataset, root, *files, overwrite=False):
+    destination = Destination(str(root), "test")
+    write_export(Export(dataset.uri, lambda _: files, destination, overwrite))
+    return destination.read_ledger()
+
+
+def text(name, content):
+    return File(name, lambda content: [content.encode()], (content,))
+
+
+def test_a_rerun_writes_only_what_changed_and_removes_only_its_own(dataset, tmp_path):
+    export(dataset, tmp_path, *(text(name, "1") for name in ("same", "edited", "cut", "deleted", "x/stale")))
+    (tmp_path / "x/theirs").touch()
+    (tmp_path / "cut").write_text("")
+    (tmp_path / "deleted").unlink()
+    before = visible(tmp_path)
+    ledger = export(
+        dataset, tmp_path, text("edited", "2"), *(text(n, "1") for n in ("same", "cut", "deleted"))
+    )
+    assert (ledger.written, ledger.removed, visible(tmp_path)["same"]) == (3, 1, before["same"])
+    contents = {name: (tmp_path / name).read_text() for name in visible(tmp_path)}
+    assert contents == {"same": "1", "edited": "2", "cut": "1", "deleted": "1", "x/theirs": ""}
+
+
+def test_a_failure_leaves_whole_files_and_the_next_run_goes_on(dataset, tmp_path):
+    def torn(content):
+        yield b"half"
+        raise OSError("the disk is gone")
+
+    export(dataset, tmp_path, text("b", "old"), text("stale", "1"))
+    with pytest.raises(OSError, match="disk is gone"):
+        export(dataset, tmp_path, listing("list", "a b"), text("a", "1"), File("b", torn, ("new",)))
+    assert {name: (tmp_path / name).read_text() for name in visible(tmp_path)} == {
+        "a": "1",
+        "b": "old",
+        "stale": "1",
+    }
+    ledger = export(dataset, tmp_path, listing("list", "a b"), text("a", "1"), text("b", "new"))
+    assert (ledger.written, sorted(visible(tmp_path))) == (2, ["a", "b", "list"])
+
+
+def test_other_peoples_files_need_overwrite_and_sources_are_never_touched(dataset, tmp_path):
+    (tmp_path / "videos.csv").write_text("mine")
+    assert "add --overwrite" in refused("export", "vidtok", dataset.uri, tmp_path)
+    assert list(visible(tmp_path)) == ["videos.csv"]
+    run("export", "vidtok", dataset.uri, tmp_path, "--overwrite")
+    assert "4 already up to date" in run("export", "vidtok", dataset.uri, tmp_path)
+    with pytest.raises(RecipeError, match="one of the source videos"):
+        export(dataset, Path(dataset.uri).with_name("videos"), text("a.mp4", ""), overwrite=True)
+    assert "is a clipmill dataset" in refused("export", "vidtok", dataset.uri, dataset.uri)
+
+
+def test_another_datasets_export_is_not_removed_unasked(dataset, tmp_path):
+    export(dataset, tmp_path / "out", text("a", "1"))
+    other = type(dataset)(str(shutil.copytree(dataset.uri, tmp_path / "other")))
+    with pytest.raises(RecipeError, match="holds an export of"):
+        export(other, tmp_path / "out", text("b", "1"))
+
+
+def test_a_ledger_cannot_reach_outside_its_folder(dataset, tmp_path):
+    export(dataset, tmp_path / "out")
+    (tmp_path / "precious").touch()
+    (tmp_path / "out/.clipmill/test/ledger.json").write_text(
+        json.dumps({"entries": {"../precious": ["x", "x"]}})
+    )
+    with pytest.raises(DatasetError, match="outside the folder"):
+        export(dataset, tmp_path / "out")
+    assert (tmp_path / "precious").exists()
+
+
+def test_damaged_bytes_are_never_exported(dataset, tmp_path):
+    shard = shutil.copytree(dataset.uri, tmp_path / "copy") / "shard_00000.tar"
+    shard.write_bytes(shard.read_bytes().replace(b"ftyp", b"FTYP"))
+    with pytest.raises(DatasetError, match="checksum"):
+        run("export", "vidtok", shard.parent, tmp_path / "out")
+    assert not visible(tmp_path / "out")
+
+
+def test_a_bucket_is_a_destination(dataset, gs_bucket):
+    assert "Wrote 4 files" in run("export", "vidtok", dataset.uri, f"{gs_bucket}/out")
+    assert "Wrote 0 files" in run("export", "vidtok", dataset.uri, f"{gs_bucket}/out")
+    assert storage.store_for(gs_bucket).read(f"{gs_bucket}/out/videos.csv").count(b".mp4\n") == 3
