@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from clipmill.building.build import Build
 from pipelines.cluster.dataflow import run_on_dataflow
 from pipelines.cluster.portable import run_on_flink, run_portably
-from pipelines.cluster.watching import interruptible, relayed_errors
+from pipelines.cluster.watching import interruptible, quiet_beam
 from pipelines.runners import Graph
 
 _RUNNERS = {"dataflow": run_on_dataflow, "flink": run_on_flink}
@@ -15,5 +15,5 @@ _RUNNERS = {"dataflow": run_on_dataflow, "flink": run_on_flink}
 def run_on_cluster(graph: Graph, build: Build, runner: str, flags: Sequence[str]) -> Counter[str] | None:
     """The job's counts, or None if it was only handed over. Ctrl-C or SIGTERM cancels the job."""
     run = _RUNNERS.get(runner.rpartition(".")[2].lower().removesuffix("runner"), run_portably)
-    with interruptible(), relayed_errors():
+    with interruptible(), quiet_beam():
         return run(graph, build, [*flags, f"--runner={runner}"])

@@ -88,7 +88,9 @@ def _check_gpus(build: Build, options: PipelineOptions) -> None:
     elif _DRIVER not in request:
         raise RecipeError(f"Dataflow's GPUs come with no driver: write '{request};{_DRIVER}'")
     elif settings.device == "auto" and not settings.accelerator_hint:
-        raise RecipeError("the precision is chosen at launch: add --device cuda to go with worker_accelerator")
+        raise RecipeError(
+            "the precision is chosen at launch: add --device cuda to go with worker_accelerator"
+        )
     elif not _image(options):
         raise RecipeError(
             "Beam's own image cannot use a GPU: name the template's GPU image with --sdk_container_image"

@@ -6,7 +6,6 @@ build tool. It pins the libraries to the launcher's versions: they decide the sh
 
 import base64
 import hashlib
-import logging
 import re
 import tempfile
 import zipfile
@@ -29,7 +28,6 @@ _WHEEL_FILE = "Wheel-Version: 1.0\nGenerator: clipmill\nRoot-Is-Purelib: true\nT
 @contextmanager
 def shipped(build: Build, options: PipelineOptions) -> Iterator[None]:
     setup = options.view_as(SetupOptions)
-    logging.getLogger("apache_beam.runners.portability.stager").addFilter(_is_not_about_our_wheel)
     with tempfile.TemporaryDirectory() as folder:
         setup.extra_packages = [str(write_wheel(Path(folder), build)), *(setup.extra_packages or [])]
         yield
@@ -72,18 +70,17 @@ def _pins(extras: set[str | None]) -> Iterator[str]:
     try:
         declared = metadata.requires("clipmill") or []
     except metadata.PackageNotFoundError:
-        raise RecipeError("clipmill must be installed to be sent to workers: pip install --editable .") from None
+        raise RecipeError(
+            "clipmill must be installed to be sent to workers: pip install --editable ."
+        ) from None
     for found in filter(None, map(_REQUIREMENT.match, declared)):
         if found["extra"] in extras:
             with suppress(metadata.PackageNotFoundError):
-                public_version = metadata.version(found["name"]).partition("+")[0]  # no index has torch's +cpu
+                public_version = metadata.version(found["name"]).partition("+")[
+                    0
+                ]  # no index has torch's +cpu
                 yield f"{found['name']}=={public_version}"
 
 
 def _digest(data: bytes) -> str:
     return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
-
-
-def _is_not_about_our_wheel(record: logging.LogRecord) -> bool:
-    """Beam warns that any wheel might not suit the workers' platform. This one is pure Python."""
-    return f"clipmill-{clipmill.__version__}-py3" not in record.getMessage()

@@ -22,6 +22,10 @@ from transforms.wiring import METRICS_NAMESPACE
 _OUR_ERROR = re.compile(
     r"clipmill\.errors\.(\w+): ((?:(?!clipmill\.errors\.).)*?) \[while running '", re.DOTALL
 )
+_NO_NEWS = re.compile(
+    r"clipmill\.errors\.|\n\tat |^Really (start|destroy)ing service|^Waiting for grpc channel"
+    r"|\.whl package .*clipmill-"  # that any wheel might not suit the workers: ours is pure Python
+)
 _JAVA_FRAMES = re.compile(r"^\t(at |\.\.\. \d+ more).*\n?", re.MULTILINE)
 
 
@@ -50,17 +54,18 @@ def failure(report: str) -> ClipmillError:
 
 
 @contextmanager
-def relayed_errors() -> Iterator[None]:
-    """Shows Beam's warnings, but not its tracebacks of an error that `failure` will put in a line."""
-    root, handler = logging.getLogger(), logging.StreamHandler()
-    handler.addFilter(lambda record: "clipmill.errors." not in handler.format(record))
-    handler.setLevel(logging.WARNING)
-    if not root.handlers:
-        root.addHandler(handler)
-    try:
+def quiet_beam() -> Iterator[None]:
+    """Keeps Beam's warnings, but not its chatter, nor the stack traces of what `failure` will report."""
+    logging.basicConfig()
+    with ExitStack() as stack:
+        for handler in logging.getLogger().handlers:
+            handler.addFilter(_is_news)
+            stack.callback(handler.removeFilter, _is_news)
         yield
-    finally:
-        root.removeHandler(handler)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    return not _NO_NEWS.search(logging.Formatter().format(record))
 
 
 @contextmanager

@@ -1,0 +1,86 @@
+"""A build as a task that starts the Flex Template."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from airflow.providers.google.cloud.operators.dataflow import DataflowStartFlexTemplateOperator
+
+from clipmill.airflow.jobs import DataflowJob, describe_dataset, job_name
+from clipmill.airflow.settings import as_flags, check_names, failing_for_good, recipe_of
+from clipmill.errors import RecipeError
+from clipmill.recipe import Recipe
+from clipmill.recipe.places import refuse_local_data
+
+
+class BuildDatasetFromTemplateOperator(DataflowStartFlexTemplateOperator):
+    """Starts clipmill's Flex Template, and returns what `BuildDatasetOperator` does.
+
+    `template` is the URI of the template's file, `environment` a FlexTemplateRuntimeEnvironment, and
+    `pipeline_options` Beam's flags. Other arguments are the Google provider's.
+    """
+
+    template_fields: Sequence[str] = (
+        *DataflowStartFlexTemplateOperator.template_fields,
+        *("template", "videos", "dataset", "settings", "pipeline_options", "environment"),
+    )
+
+    def __init__(
+        self,
+        *,
+        template: str,
+        videos: str | Sequence[str],
+        dataset: str,
+        location: str,
+        settings: Mapping[str, Any] | None = None,
+        pipeline_options: Mapping[str, Any] | None = None,
+        environment: Mapping[str, Any] | None = None,
+        **arguments: Any,
+    ) -> None:
+        fixed = {"body": {}, "append_job_name": False, "multiple_outputs": True}
+        super().__init__(location=location, **fixed | arguments)
+        check_names(settings)
+        self.template = template
+        self.videos = videos
+        self.dataset = dataset
+        self.settings = settings
+        self.pipeline_options = pipeline_options
+        self.environment = environment
+        self._job: DataflowJob | None = None
+
+    def execute(self, context: Any) -> dict[str, Any]:
+        name = job_name(self.task_id, context)
+        with self.hook.provide_gcp_credential_file_as_context():
+            with failing_for_good():
+                self.body = {"launchParameter": self._launch(name)}
+            self._job = DataflowJob(self.hook, name, self.project_id, self.location)
+            self._job.wait_for_earlier_try()
+            super().execute(context)
+            return describe_dataset(self.dataset)
+
+    def execute_complete(self, context: Any, event: dict[str, Any]) -> dict[str, Any]:
+        super().execute_complete(context, event)
+        with self.hook.provide_gcp_credential_file_as_context():
+            return describe_dataset(self.dataset)
+
+    def on_kill(self) -> None:
+        if self.job:
+            super().on_kill()
+        elif self._job and self.cancel_on_kill:
+            self._job.cancel()
+
+    def _launch(self, name: str) -> dict[str, Any]:
+        options = {flag: ",".join(items) for flag, items in as_flags(self.pipeline_options or {}).items()}
+        return {
+            "jobName": name,
+            "containerSpecGcsPath": self.template,
+            "parameters": options | self._parameters(),
+            "environment": dict(self.environment or {}),
+        }
+
+    def _parameters(self) -> dict[str, str]:
+        flags = as_flags({**(self.settings or {}), "input": self.videos, "output": self.dataset})
+        recipe, parameters = recipe_of(flags), {name: ",".join(items) for name, items in flags.items()}
+        refuse_local_data(recipe, "Dataflow's workers")
+        if Recipe.parse(**parameters) != recipe:
+            raise RecipeError("a template takes its inputs joined by commas: write a URL's own comma as %2C")
+        return parameters

@@ -1,0 +1,111 @@
+"""What is settled, or refused, before anything is sent."""
+
+from types import SimpleNamespace
+
+import apache_beam as beam
+import pytest
+
+from clipmill import Build, BuildError, Recipe, RecipeError
+from clipmill.latents.spec import Models
+from pipelines.cluster import run_on_cluster
+from pipelines.cluster.dataflow import dataflow_options
+from pipelines.cluster.flink import flink_options
+from pipelines.cluster.portable import _mount_check
+from pipelines.cluster.watching import failure
+
+TEMP, IMAGE = "--temp_location=gs://some-bucket/tmp", "--sdk_container_image=some-image"
+GPU = "type:nvidia-l4;count:1;install-nvidia-driver"
+JOB_WIDE_GPU = f"--dataflow_service_options=worker_accelerator={GPU}"
+
+
+def unprepared(**settings):
+    """A build that has read neither its output nor its model."""
+    recipe = Recipe.parse(
+        **{"input": "gs://some-bucket/videos", "output": "gs://some-bucket/out", **settings}
+    )
+    models = Models(recipe.models, vae=SimpleNamespace() if recipe.models.vae else None)
+    return Build(recipe, models, recipe.clips, {}, on_cluster=True)
+
+
+@pytest.mark.parametrize(
+    ("settings", "flags", "message"),
+    [
+        ({"input": ["gs://some-bucket/a", "/videos"]}, [TEMP], "--input is the local path /videos"),
+        ({"output": "/out"}, [TEMP, IMAGE], "--output is the local path /out"),
+        ({"video_root": "file:///videos"}, [TEMP], "--video_root is the local path /videos"),
+        ({"vae": "/models/wan"}, [TEMP], "--vae is the local path /models/wan.*--sdk_container_image"),
+        ({}, [], "--temp_location is missing"),
+        ({}, ["--temp_location=/tmp"], "--temp_location is '/tmp'"),
+        ({}, ["--temp_location=gs://ab/tmp"], "--temp_location is 'gs://ab/tmp'"),
+        ({"vae": "a/b", "device": "cuda"}, [TEMP, IMAGE], "asks for no GPU"),
+        ({"vae": "a/b", "accelerator_hint": "type:nvidia-l4;count:1"}, [TEMP, IMAGE], f"write '{GPU}'"),
+        ({"vae": "a/b", "accelerator_hint": GPU}, [TEMP], "cannot use a GPU"),
+        ({"vae": "a/b"}, [TEMP, IMAGE, JOB_WIDE_GPU], "add --device cuda"),
+    ],
+)
+def test_dataflow_refuses(settings, flags, message):
+    with pytest.raises(RecipeError, match=message):
+        dataflow_options(unprepared(**settings), flags)
+
+
+@pytest.mark.parametrize(
+    ("settings", "flags"),
+    [
+        ({"vae": "a/b"}, [TEMP]),
+        ({"vae": "/models/wan", "accelerator_hint": GPU}, [TEMP, IMAGE]),
+        ({"vae": "a/b", "device": "cuda"}, [TEMP, IMAGE, JOB_WIDE_GPU]),
+    ],
+)
+def test_models_get_one_process_a_machine(settings, flags):
+    options = dataflow_options(unprepared(**settings), [*flags, "--experiments=theirs"]).get_all_options()
+    assert options["experiments"] == ["theirs", "no_use_multiple_sdk_containers"]
+
+
+def test_a_build_without_models_keeps_a_process_a_core():
+    options = dataflow_options(
+        unprepared(label_map="/classes.txt"), [TEMP, "--dry_run=false"]
+    ).get_all_options()
+    assert not any(options[name] for name in ("experiments", "save_main_session", "dry_run"))
+
+
+@pytest.mark.parametrize(
+    ("runner", "flags", "message"),
+    [
+        ("PortableRunner", [], "--output is the local path.*--environment_type DOCKER"),
+        ("PortableRunner", ["--dry_run=true"], "clipmill plan"),
+        ("FlinkRunner", ["--job_server_java_launcher=no-such-java"], "Flink needs no-such-java"),
+        ("FlunkRunner", [], "FlunkRunner"),
+    ],
+)
+def test_other_runners_refuse(runner, flags, message):
+    with pytest.raises(RecipeError, match=message):
+        run_on_cluster(lambda root: None, unprepared(output="/out"), runner, flags)
+
+
+def test_a_flink_master_that_is_down_is_named(refusing_url):
+    with pytest.raises(BuildError, match=f"no Flink answers at {refusing_url}"):
+        flink_options([f"--flink_master={refusing_url}", "--job_server_java_launcher=true"])
+
+
+def test_a_workers_error_keeps_its_type_and_its_lines():
+    report = (
+        "java.lang.RuntimeException: Traceback (most recent call last):\n"
+        "clipmill.errors.RecipeError: first\n  second\n\nDuring handling of the above exception\n"
+        "clipmill.errors.RecipeError: first\n  second [while running 'Scan']\n\tat org.apache.Some.thing"
+    )
+    assert repr(failure(report)) == repr(RecipeError("first\n  second"))
+
+
+def test_a_bug_keeps_its_python_traceback():
+    error = failure('Traceback:\n  File "a.py"\nKeyError: 1\n\tat org.apache.Some.thing\n\t... 3 more\n')
+    assert str(error) == 'the job failed: Traceback:\n  File "a.py"\nKeyError: 1'
+
+
+def test_workers_that_do_not_share_the_output_fail_the_job(tmp_path):
+    pipeline = beam.Pipeline("FnApiRunner")
+    with _mount_check(pipeline, str(tmp_path)):
+        pipeline.run()
+    with pytest.raises(
+        RecipeError, match=f"--output is the local path {tmp_path}, which a worker does not share"
+    ):
+        pipeline.run()  # the marker is gone, as it is for a worker without the mount
