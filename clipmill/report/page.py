@@ -1,0 +1,188 @@
+"""The page: its sections, in the order in which they are read."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from clipmill import storage
+from clipmill.dataset.commit import read_commit
+from clipmill.report.cards import borderline_card, sample_card, shape_name, span
+from clipmill.report.charts import Bar, bars, columns, number, spreads
+from clipmill.report.funnel import clip_funnel, row_funnel
+from clipmill.report.gallery import Gallery, make_gallery
+from clipmill.report.latents import LatentStatistics, latent_statistics
+from clipmill.report.markup import Content, Markup, tag
+from clipmill.report.style import STYLE
+from clipmill.report.survey import Borderline, Cells, Loss, Survey
+
+_HEAD = Markup(
+    '<meta charset="utf-8"><meta name="viewport" content="width=device-width,initial-scale=1">'
+    '<meta http-equiv="Content-Security-Policy" '
+    "content=\"default-src 'none'; style-src 'unsafe-inline'; media-src data:; img-src data:\">"
+    '<link rel="icon" href="data:,">'
+)
+_MOST_BARS = 10
+_MOST_REASONS = 40
+_MOST_CHANNELS = 256
+_GROUPS: dict[str, tuple[str, Callable[..., str]]] = {
+    "shape": ("Buckets", shape_name),
+    "split": ("Splits", str),
+    "class": ("Classes", str),
+}
+_COMPARISONS = {">=": "at least", "<=": "at most", ">": "above", "<": "below"}
+_TITLES = {"seconds": "Length in seconds", "frames": "Length in frames"}
+
+
+def report_page(root: str, workers: int) -> str:
+    """The newest commit of the dataset at `root`."""
+    survey = Survey(root, read_commit(root))
+    gallery, name = make_gallery(survey, workers), storage.public_uri(root)
+    title = name.rstrip("/").rpartition("/")[2]
+    sections: dict[str, Content] = {
+        "Overview": _overview(survey),
+        "Samples": tag("div.gallery", map(sample_card, gallery.samples)),
+        "Near the thresholds": [_borderline(borderline, gallery) for borderline in survey.borderlines],
+        "Rejections": [_reason(survey, loss) for loss, _ in survey.losses.most_common(_MOST_REASONS)],
+        "Latents": _latents(survey, found) if (found := latent_statistics(survey)) else None,
+        "Recipe": _panels(
+            [_settings("Settings", survey.commit.recipe), _settings("Versions", survey.commit.versions)]
+        ),
+    }
+    shown = {heading: content for heading, content in sections.items() if content}
+    header = tag(
+        "header",
+        tag("div", tag("h1", title), tag("p.source", name, f" · commit {survey.commit.commit}")),
+        tag("nav", (tag("a", heading, href=f"#{_anchor(heading)}") for heading in shown)),
+    )
+    body = [
+        tag("section", tag("h2", heading), content, id=_anchor(heading)) for heading, content in shown.items()
+    ]
+    head = tag("head", _HEAD, tag("title", title, " · clipmill"), tag("style", Markup(STYLE)))
+    return "<!doctype html>" + tag("html", head, tag("body", header, _totals(survey), body), lang="en")
+
+
+def _totals(survey: Survey) -> Markup:
+    counts = survey.commit.counts
+    totals = {
+        "samples": f"{counts['samples']:,}",
+        "of video": _in_units(survey.seconds, {"h": 3600, "min": 60, "s": 1}),
+        "frames": f"{counts['frames']:,}",
+        "shards" if counts["shards"] != 1 else "shard": f"{counts['shards']:,}",
+        "stored": _in_units(counts["bytes"], {"TB": 10**12, "GB": 10**9, "MB": 10**6, "kB": 10**3}),
+        "rejected": f"{counts['rejections']:,}",
+    }
+    return tag("div.totals", (tag("p", tag("strong", value), " ", name) for name, value in totals.items()))
+
+
+def _overview(survey: Survey) -> Iterator[Markup]:
+    yield _panels(_funnels(survey), _groups(survey, "shape"), _groups(survey, "split", "class"))
+    yield tag(
+        "div.panels.small",
+        (_histogram(survey, name) for name, found in survey.distributions.items() if found),
+    )
+
+
+def _funnels(survey: Survey) -> Markup:
+    funnels = {"Rows": row_funnel, "Clips": clip_funnel}
+    charts = [
+        [tag("h3", title), bars([Bar(step.title, step.left, step.lost) for step in steps])]
+        for title, funnel in funnels.items()
+        if (steps := funnel(survey.commit.counts, survey.losses))
+    ]
+    return tag("div.panel.funnel", charts)
+
+
+def _groups(survey: Survey, *names: str) -> Markup | None:
+    charts = [
+        [tag("h3", _GROUPS[name][0]), bars(list(_largest(survey, name)))]
+        for name in names
+        if survey.groups[name]
+    ]
+    return tag("div.panel", charts) if charts else None
+
+
+def _largest(survey: Survey, name: str) -> Iterator[Bar]:
+    largest = sorted(survey.groups[name].items(), key=lambda item: (-item[1], item[0]))[:_MOST_BARS]
+    yield from (Bar(_GROUPS[name][1](*group), count) for group, count in largest)
+    if rest := survey.commit.counts["samples"] - sum(count for _, count in largest):
+        yield Bar("all others", rest)
+
+
+def _histogram(survey: Survey, name: str) -> Markup:
+    values, title = survey.distributions[name], _TITLES.get(name, name.capitalize())
+    least, median, most = (number(values.quantile(share)) for share in (0, 0.5, 1))
+    if least == most:
+        return tag("div.panel", tag("h3", title), tag("p.only", tag("strong", least), " in every sample"))
+    marks = [near.threshold.value for near in survey.borderlines if near.threshold.column == name]
+    heading = tag("h3", title, tag("small", f"median {median}"), title=f"from {least} to {most}")
+    return tag("div.panel", heading, columns(values.histogram(marks), marks))
+
+
+def _borderline(borderline: Borderline, gallery: Gallery) -> Markup:
+    """Lower values are to the left."""
+    threshold = borderline.threshold
+    kept = [borderline_card(exhibit, "kept") for exhibit in gallery.kept[borderline]]
+    dropped = [borderline_card(exhibit, "dropped") for exhibit in gallery.dropped[borderline]]
+    below, above = (dropped, kept) if threshold.is_minimum else (kept, dropped)
+    rule = f"{threshold.measure} {_COMPARISONS[threshold.comparison]} {number(threshold.value)}"
+    heading = tag("h3", rule, tag("small", f"{borderline.drops:,} dropped"))
+    return tag("div.borderline", heading, tag("div.gallery", below[::-1], above))
+
+
+def _reason(survey: Survey, loss: Loss) -> Markup:
+    title = f"{loss.reason}: {loss.measure}" if loss.measure else loss.reason
+    heading = tag("h3", title, tag("small", f"{survey.losses[loss]:,} at the {loss.stage} stage"))
+    rows = [
+        tag("tr", tag("th", _place(cells)), tag("td", cells["detail"])) for cells in survey.examples[loss]
+    ]
+    return tag("div.panel.reason", heading, tag("table.text", rows))
+
+
+def _place(cells: Cells) -> Content:
+    return [
+        cells["source_uri"] or cells["manifest"],
+        f" (row {cells['row']:,})" if cells["row"] else None,
+        span(cells),
+    ]
+
+
+def _latents(survey: Survey, found: LatentStatistics) -> Markup:
+    facts = {
+        "VAE": (survey.commit.vae or {}).get("family"),
+        "samples measured": found.samples,
+        "channels": len(found.means),
+        "mean": number(found.mean),
+        "standard deviation": number(found.deviation),
+        "largest magnitude": number(found.largest),
+    }
+    heading = tag("h3", "Channels", tag("small", "mean ± deviation; shaded: \N{MINUS SIGN}1 to 1"))
+    chart = spreads(found.means[:_MOST_CHANNELS], found.deviations[:_MOST_CHANNELS])
+    return _panels([_settings("As the trainer scales them", facts), tag("div.panel", heading, chart)])
+
+
+def _settings(title: str, values: Any) -> Markup:
+    """Those that are unset or off are left out."""
+    rows = [
+        tag(
+            "tr",
+            tag("th", name),
+            tag("td", value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)),
+        )
+        for name, value in values.items()
+        if value is not None and value is not False and value != []
+    ]
+    return tag("div.panel", tag("h3", title), tag("table.text", rows))
+
+
+def _panels(*panels: Content) -> Markup:
+    return tag("div.panels", panels)
+
+
+def _in_units(amount: float, units: dict[str, int]) -> str:
+    """`units` go from the largest to the smallest."""
+    unit = next((unit for unit, size in units.items() if amount >= size), list(units)[-1])
+    return f"{amount / units[unit]:,.1f} {unit}"
+
+
+def _anchor(heading: str) -> str:
+    return heading.split()[-1].lower()

@@ -1,0 +1,169 @@
+"""Small playable copies of clips. These calls run in the worker processes."""
+
+import io
+import math
+import os
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+import av
+import numpy as np
+from av.video.reformatter import ColorRange, Colorspace
+from numpy.typing import NDArray
+from PIL import Image
+
+from clipmill import storage
+from clipmill.dataset.decoding import read_frames, read_npy
+from clipmill.dataset.index import column, member_of
+from clipmill.dataset.members import read_member, stream_member
+from clipmill.errors import DatasetError
+from clipmill.latents.spec import LATENT
+from clipmill.rejections import Reason, Rejected
+from clipmill.report.survey import Cells
+from clipmill.video.decode import decode_frames
+from clipmill.video.info import ProbeMismatch, VideoInfo
+from clipmill.video.picture import Converter, as_array
+from clipmill.video.probe import probe
+from clipmill.workers.child import heartbeat
+
+MOST_BYTES = 60_000  # a preview ends with the frame that passes this
+
+_SIDE = 224  # a preview has at most this many pixels, squared
+_MOST_SECONDS, _MOST_FPS = 4, 12
+_MOST_MEMBER_BYTES = 2**28
+_MEMBERS = ("mp4", "jpgs", "npy", "pt", "source")  # the cheapest to fetch first
+# VP9, because every build of Chromium and Firefox plays it, and not all play H.264.
+_VP9 = {"deadline": "realtime", "cpu-used": "7", "crf": "34", "b": "110k", "lag-in-frames": "0"}
+
+Picture = NDArray[np.uint8]
+
+
+@dataclass(frozen=True)
+class Preview:
+    webm: bytes = b""
+    note: str = ""  # where it comes from, if not from the sample's own frames; or why there is none
+
+
+def preview_sample(root: str, members: Sequence[str], cells: Cells) -> Preview:
+    """From the sample's frames, else from its source file, else from its latent."""
+    fetchable = [
+        m for m in (*_MEMBERS, LATENT) if m in members and cells[column(m, "size")] <= _MOST_MEMBER_BYTES
+    ]
+    positions, fps = _shown(cells["num_frames"], cells["fps"])
+    try:
+        if fetchable and fetchable[0] != LATENT:
+            return Preview(_webm(_member_pictures(root, fetchable[0], cells, positions), fps))
+        if from_source := _from_source(cells, positions, fps):
+            return Preview(from_source, "from the source file")
+        if fetchable:
+            return Preview(_false_colours(root, cells), "the latent, in false colours")
+    except DatasetError as error:
+        return Preview(note=str(error))
+    return Preview(note="no frames to show" if {*members}.isdisjoint(_MEMBERS) else "too large to fetch")
+
+
+def preview_dropped(cells: Cells) -> Preview:
+    """The whole picture, from the clip's start or else from the video's."""
+    if not _is_at_hand(path := cells["source_uri"]):
+        return Preview(note="the source is not on this machine")
+    timeline = (info := probe(path)).timeline
+    start = cells.get("start_seconds") or 0
+    seconds = min(_MOST_SECONDS, (cells.get("end_seconds") or float(timeline.end_seconds)) - start)
+    times = start + 0.001 + np.arange(max(1, math.ceil(seconds * _MOST_FPS))) / _MOST_FPS
+    numbers = np.searchsorted(timeline.ticks, times / float(timeline.tick_seconds), "right") - 1
+    return Preview(_webm(_file_pictures(path, numbers.tolist(), info.geometry.display_size), _MOST_FPS))
+
+
+def _shown(num_frames: int, fps: float) -> tuple[range, float]:
+    """The places of the frames that the preview shows, and their rate."""
+    step = math.ceil(fps / _MOST_FPS)
+    return range(0, min(num_frames, math.ceil(fps * _MOST_SECONDS)), step), fps / step
+
+
+def _is_at_hand(uri: str) -> bool:
+    return storage.is_local(uri) and os.path.isfile(uri) and os.access(uri, os.R_OK)
+
+
+def _from_source(cells: Cells, positions: range, fps: float) -> bytes | None:
+    if not _is_at_hand(path := cells["source_uri"]):
+        return None
+    numbers = [cells["frame_indices"][place] for place in positions]
+    try:
+        return _webm(_file_pictures(path, numbers, (cells["width"], cells["height"])), fps)
+    except Rejected:
+        return None
+
+
+def _member_pictures(root: str, name: str, cells: Cells, positions: range) -> Iterable[Picture]:
+    member, title = member_of(cells, name), f"{cells['key']}.{name}"
+    if name not in ("mp4", "source"):
+        return read_frames(name, read_member(root, member, title), cells, positions)
+    numbers = [cells["frame_indices"][place] for place in positions] if name == "source" else positions
+    with tempfile.NamedTemporaryFile() as file:
+        for piece in stream_member(root, member, title):
+            heartbeat()
+            file.write(piece)
+        file.flush()
+        return _file_pictures(file.name, numbers, (cells["width"], cells["height"]))
+
+
+def _file_pictures(path: str, numbers: Sequence[int], shape: tuple[int, int]) -> list[Picture]:
+    def decode(info: VideoInfo) -> list[Picture]:
+        wanted, convert = sorted(set(numbers)), Converter(info, *_small(*shape), "rgb")
+        if wanted[-1] >= len(info.timeline):
+            raise Rejected(Reason.CORRUPT, "the file has changed since the build")
+        pictures = dict(zip(wanted, map(convert, decode_frames(path, info, wanted)), strict=True))
+        return [as_array(pictures[number]) for number in numbers]
+
+    try:
+        return decode(probe(path))
+    except ProbeMismatch:
+        return decode(probe(path, by_decoding=True))
+
+
+def _false_colours(root: str, cells: Cells) -> bytes:
+    """Red, green and blue are the three strongest mixtures of the latent's channels."""
+    latent = read_npy(read_member(root, member_of(cells, LATENT), f"{cells['key']}.{LATENT}"))
+    positions, fps = _shown(latent.shape[1], cells["fps"] * latent.shape[1] / cells["num_frames"])
+    points = np.moveaxis(latent[:, positions], 0, -1).astype(np.float32)
+    points -= points.mean((0, 1, 2))
+    flat = points.reshape(-1, len(latent))
+    mixtures = points @ np.linalg.eigh(flat.T @ flat)[1][:, np.arange(-1, -4, -1) % len(latent)]
+    return _webm((128 + 48 * mixtures / (mixtures.std((0, 1, 2)) + 1e-6)).clip(0, 255).astype(np.uint8), fps)
+
+
+def _small(width: int, height: int) -> tuple[int, int]:
+    scale = min(1, _SIDE / math.sqrt(width * height), 2 * _SIDE / max(width, height))
+    return max(2, 2 * round(width * scale / 2)), max(2, 2 * round(height * scale / 2))
+
+
+def _webm(pictures: Iterable[Picture], fps: float) -> bytes:
+    file, size_bytes = io.BytesIO(), 0
+    with av.open(file, "w", format="webm", container_options={"fflags": "+bitexact"}) as container:
+        stream = container.add_stream("libvpx-vp9", Fraction(max(fps, 0.25)).limit_denominator(1000), _VP9)
+        assert isinstance(stream, av.VideoStream)
+        for number, frame in enumerate(map(_small_frame, pictures)):
+            if not number:
+                _configure(stream.codec_context, frame)
+            packets = stream.encode(frame)
+            size_bytes += sum(packet.size for packet in packets)
+            container.mux(packets)
+            if size_bytes > MOST_BYTES:
+                break
+        container.mux(stream.encode(None))
+    return file.getvalue()
+
+
+def _small_frame(picture: Picture) -> av.VideoFrame:
+    image = Image.fromarray(picture)
+    frame = av.VideoFrame.from_ndarray(np.asarray(image.resize(_small(*image.size))), "rgb24")
+    return frame.reformat(
+        format="yuv420p", dst_colorspace=Colorspace.ITU709, dst_color_range=ColorRange.MPEG, threads=1
+    )
+
+
+def _configure(encoder: av.VideoCodecContext, like: av.VideoFrame) -> None:
+    encoder.width, encoder.height, encoder.thread_count = like.width, like.height, 1
+    encoder.colorspace, encoder.color_range = Colorspace.ITU709, ColorRange.MPEG

@@ -1,0 +1,165 @@
+"""One pass over a dataset's tables, a part at a time, keeping only what the page shows."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import compress, islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from clipmill.dataset.commit import Commit
+from clipmill.dataset.tables import read_part
+from clipmill.recipe.curation import CLIP_MEASURES
+from clipmill.report.distribution import Distribution
+from clipmill.report.thresholds import Threshold, numbers_in, source_values, thresholds_of
+
+Cells = dict[str, Any]  # a row of the index or of the rejects
+
+EXAMPLES = 4  # of each reason for a rejection
+NEAREST = 3  # on each side of a threshold
+DRAWN = 240  # samples, from which the gallery and the latents' statistics take theirs
+
+_NEAREST_SOURCES = 2000  # many more than are shown, since a source may give no sample
+_MOST_THRESHOLDS = 8
+_MOST_GROUPS = (
+    10_000  # of one column; a dataset of sources' own sizes and lengths may have millions of shapes
+)
+_GROUPS = {"shape": ["width", "height", "num_frames"], "class": ["label_name"], "split": ["split"]}
+
+
+@dataclass(frozen=True, order=True)
+class Loss:
+    """A kind of rejection."""
+
+    stage: str
+    reason: str
+    measure: str  # empty unless a filter caused it
+    is_of_clip: bool  # and not of a whole row
+
+
+@dataclass
+class Lowest:
+    """The rows with the lowest ranks so far."""
+
+    size: int
+    ranked: list[tuple[Any, Cells]] = field(default_factory=list)
+
+    def offer(self, table: pa.Table, ranks: pa.ChunkedArray) -> None:
+        best = pc.sort_indices(ranks)[: min(self.size, len(ranks) - ranks.null_count)]
+        self.ranked += zip(ranks.take(best).to_pylist(), table.take(best).to_pylist(), strict=True)
+        self.ranked = sorted(self.ranked, key=lambda pair: pair[0])[: self.size]
+
+    @property
+    def rows(self) -> list[Cells]:
+        return [cells for _, cells in self.ranked]
+
+
+class Borderline:
+    """What lies nearest to a threshold. Each row has its measure as `value`."""
+
+    def __init__(self, threshold: Threshold) -> None:
+        self.threshold, self.drops = threshold, 0
+        self.kept, self.dropped, self._sources = Lowest(NEAREST), Lowest(NEAREST), Lowest(_NEAREST_SOURCES)
+
+    def add_rejects(self, table: pa.Table) -> None:
+        is_ours = pc.and_(
+            pc.equal(_texts(table, "measure"), self.threshold.measure),
+            pc.equal(numbers_in(table, "threshold"), self.threshold.value),
+        )
+        if len(rows := table.filter(is_ours)):
+            self.drops += len(rows)
+            self._offer(self.dropped, rows, side=-1)
+
+    def add_probes(self, table: pa.Table) -> None:
+        self._offer(self._sources, source_values(table, self.threshold.measure), side=1)
+
+    def add_samples(self, table: pa.Table) -> None:
+        if self.threshold.column:
+            self._offer(
+                self.kept, table.append_column("value", numbers_in(table, self.threshold.column)), side=1
+            )
+            return
+        # The first sample of each source stands for it.
+        firsts = pc.index_in(
+            pa.array([s["source_uri"] for s in self._sources.rows], pa.string()), table["source_uri"]
+        )
+        values = pa.array([source["value"] for source in self._sources.rows], pa.float64())
+        found = table.take(firsts).append_column("value", values).filter(pc.is_valid(firsts))
+        self._sources.ranked = list(compress(self._sources.ranked, pc.is_null(firsts).to_pylist()))
+        self._offer(self.kept, found, side=1)
+
+    def _offer(self, lowest: Lowest, table: pa.Table, side: int) -> None:
+        """An append may have kept samples on the wrong side, under another threshold."""
+        distances = pc.multiply(self.threshold.margins(table["value"]), side)
+        lowest.offer(table, pc.if_else(pc.greater_equal(distances, 0), distances, None))
+
+
+class Survey:
+    def __init__(self, root: str, commit: Commit) -> None:
+        self.root, self.commit = root, commit
+        self.seconds = 0.0
+        self.losses = Counter[Loss]()
+        self.examples = defaultdict[Loss, list[Cells]](list)
+        self.groups = defaultdict[str, Counter[tuple[Any, ...]]](Counter)
+        self.distributions = defaultdict[str, Distribution](Distribution)
+        self.borderlines = [
+            Borderline(limit) for limit in islice(thresholds_of(commit.recipe), _MOST_THRESHOLDS)
+        ]
+        self.drawn = Lowest(DRAWN)
+        for part in commit.rejects:
+            self._add_rejects(read_part(root, part))
+        for part in commit.probes:  # before the index, whose rows are looked up in them
+            self._add_probes(part)
+        for part in commit.index:
+            self._add_samples(read_part(root, part))
+
+    def _add_rejects(self, table: pa.Table) -> None:
+        of_clips = pc.is_valid(numbers_in(table, "start_seconds"))
+        for kind, rows in _grouped(
+            table, [table["stage"], table["reason"], _texts(table, "measure"), of_clips]
+        ):
+            loss = Loss(*kind)
+            self.losses[loss] += len(rows)
+            self.examples[loss] += rows.slice(0, EXAMPLES - len(self.examples[loss])).to_pylist()
+        for borderline in self.borderlines:
+            borderline.add_rejects(table)
+
+    def _add_probes(self, part: str) -> None:
+        for borderline in self.borderlines:
+            if not borderline.threshold.column:
+                borderline.add_probes(read_part(self.root, part))
+
+    def _add_samples(self, table: pa.Table) -> None:
+        seconds = pc.subtract(table["end_seconds"], table["start_seconds"])
+        self.seconds += pc.sum(seconds, min_count=0).as_py()
+        scores = {name: numbers_in(table, name) for name in CLIP_MEASURES}
+        for name, values in {**scores, "seconds": seconds, "frames": table["num_frames"]}.items():
+            self.distributions[name].add(np.asarray(values.to_numpy(), float))
+        for borderline in self.borderlines:
+            borderline.add_samples(table)
+        self.drawn.offer(table, table["json_checksum"])  # as good as random, and the same every time
+        self._count_groups(table)
+
+    def _count_groups(self, table: pa.Table) -> None:
+        for name, columns in _GROUPS.items():
+            if set(columns) <= set(table.column_names):
+                found = table.select(columns).drop_null().group_by(columns).aggregate([([], "count_all")])
+                counts = self.groups[name]
+                counts.update({tuple(row[c] for c in columns): row["count_all"] for row in found.to_pylist()})
+                self.groups[name] = Counter(dict(counts.most_common(_MOST_GROUPS)))
+
+
+def _grouped(table: pa.Table, keys: list[pa.ChunkedArray]) -> Iterator[tuple[list[Any], pa.Table]]:
+    """The rows for each combination of keys, in the order in which those first appear."""
+    names = [str(place) for place in range(len(keys))]
+    numbered = pa.table([*keys, np.arange(len(table))], [*names, "row"])
+    for group in numbered.group_by(names, use_threads=False).aggregate([("row", "list")]).to_pylist():
+        yield [group[name] for name in names], table.take(group["row_list"])
+
+
+def _texts(table: pa.Table, name: str) -> pa.ChunkedArray:
+    """Empty where a cell or the whole column is missing."""
+    return pc.fill_null(table[name] if name in table.column_names else pa.nulls(len(table), pa.string()), "")

@@ -1,0 +1,63 @@
+"""A recipe's filters, and each kept sample's value for them."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from clipmill.building.sources import probes_of
+from clipmill.curation.filters import filter_source
+from clipmill.recipe.curation import CLIP_MEASURES, SOURCE_MEASURES, CurationSettings, conditions
+from clipmill.video.info import VideoInfo
+
+_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+
+
+@dataclass(frozen=True)
+class Threshold:
+    measure: str
+    comparison: str  # what a kept value is, such as `>=`
+    value: float
+    column: str | None  # of the index; None for a measure of the source, which only its probe holds
+
+    @property
+    def is_minimum(self) -> bool:
+        return self.comparison.startswith(">")
+
+    def margins(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
+        """How far each value is on the kept side."""
+        return pc.multiply(pc.subtract(values, self.value), 1.0 if self.is_minimum else -1.0)
+
+
+def thresholds_of(recipe: Mapping[str, Any]) -> Iterator[Threshold]:
+    for measure in (*CLIP_MEASURES, *SOURCE_MEASURES):
+        for side, comparison in (("min", ">="), ("max", "<=")):
+            if (value := recipe.get(f"{side}_{measure}")) is not None:
+                yield Threshold(
+                    measure, comparison, float(value), measure if measure in CLIP_MEASURES else None
+                )
+    for test in conditions(recipe["where"]) if recipe.get("where") else ():
+        if test.operator[0] in "<>":
+            yield Threshold(test.column, test.operator, float(test.value), f"meta_{test.column}")
+
+
+def numbers_in(table: pa.Table, column: str) -> pa.ChunkedArray:
+    """Null where a cell is no number. A manifest's numbers may be text."""
+    values = table[column] if column in table.column_names else pa.chunked_array([pa.nulls(len(table))])
+    if pa.types.is_string(values.type):
+        values = pc.replace_substring(pc.utf8_trim_whitespace(values), ",", ".")
+        values = pc.if_else(pc.match_substring_regex(values, _NUMBER), values, None)
+    return pc.cast(values, pa.float64(), safe=False)
+
+
+def source_values(probes: pa.Table, measure: str) -> pa.Table:
+    """Each source's `source_uri` and `value`. A bound that nothing passes has the filter name the value."""
+    bound: dict[str, Any] = {f"min_{measure}": math.inf}
+    faults = (
+        filter_source(VideoInfo.from_bytes(p.info), CurationSettings(**bound)) for p in probes_of(probes)
+    )
+    values = pa.array([fault and fault.value for fault in faults], pa.float64())
+    return pa.table({"source_uri": probes["source_uri"], "value": values})

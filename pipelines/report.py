@@ -1,0 +1,38 @@
+"""`clipmill report`: a dataset as one HTML page that works offline."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from clipmill import storage
+from clipmill.building.machine import usable_cores
+from clipmill.building.outcome import printable
+from clipmill.errors import RecipeError
+from pipelines.flags import Parser
+from pipelines.summary import in_bytes
+
+_MOST_WORKERS = 8  # each takes longer to start than a preview takes to make
+
+
+def run(arguments: Sequence[str]) -> None:
+    parser = Parser(prog="clipmill report", description="Show a dataset as one HTML page that works offline.")
+    parser.add_argument("dataset", metavar="DATASET", type=storage.absolute, help="its folder or URI")
+    parser.add_argument(
+        "--output",
+        metavar="FILE",
+        type=storage.absolute,
+        default="report.html",
+        help="a path or URI (default: %(default)s)",
+    )
+    parsed = parser.parse_args(arguments)
+    if not parsed.output.lower().endswith((".html", ".htm")):  # which also keeps it off a dataset's files
+        raise RecipeError(
+            f"--output is {storage.redact(parsed.output)}, but must name a file that ends in .html"
+        )
+    from clipmill.report.page import report_page
+
+    page = report_page(parsed.dataset, min(_MOST_WORKERS, usable_cores())).encode()
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "report.html")).write_bytes(page)
+        storage.store_for(parsed.output).publish(path, parsed.output, replace=True)
+    print(f"Wrote {printable(storage.redact(parsed.output))} ({in_bytes(len(page))}).")
