@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 # What `make bench` reads: a folder of MP4 files. By default it makes its own.
 VIDEOS ?=
 
-.PHONY: install demo lint test test-slow bench
+.PHONY: install demo lint test test-slow bench docs
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -36,5 +36,8 @@ test-slow: install
 
 bench: install
 	$(BIN)/python -m benchmarks.build $(VIDEOS)
+
+docs: template-metadata
+	$(BIN)/python docs/write_flags.py
 
 include templates/targets.mk

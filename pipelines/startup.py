@@ -29,5 +29,6 @@ def import_beam() -> None:
     finally:
         sys.meta_path.remove(hider)
         logging.disable(logging.NOTSET)
-        gc.freeze()
+        if "torch" not in sys.modules:  # whose bindings would report, at exit, all that was frozen as leaked
+            gc.freeze()
         gc.enable()
