@@ -28,6 +28,7 @@ from av.video.frame import PictureType
 
 from clipmill.curation.duplicates import bands, same_video, signature
 from clipmill.curation.scenes import find_cuts, measure_changes
+from clipmill.curation.scores import ClipScorer
 from clipmill.rejections import Rejected
 from clipmill.video.decode import decode_frames
 from clipmill.video.info import ProbeMismatch, VideoInfo
@@ -254,7 +255,20 @@ def measure_stretches(videos: Sequence[Video], scratch: Path) -> None:
     print(f"{len(matches)} of {6 * len(videos)} pairs of quarters of one video match", *matches, sep="\n  ")
 
 
+def scoring_seconds(video: Video, side: int) -> float:
+    """CPU time for each frame of a clip of 16."""
+    frames = list(video.frames(np.minimum(range(16), len(video.info.timeline) - 1).tolist(), (side, side)))
+    start, scorer = time.thread_time(), ClipScorer()
+    for frame in frames:
+        scorer.add(frame)
+    scorer.result()
+    return (time.thread_time() - start) / len(frames)
+
+
 def measure_scores(videos: Sequence[Video], scratch: Path, rounds: int) -> None:
+    for side in (256, 1024):
+        milliseconds = 1000 * statistics.median(scoring_seconds(video, side) for video in videos)
+        print(f"Scoring a frame of {side}x{side}: {milliseconds:.2f} ms")
     (listing := scratch / "videos.txt").write_text("".join(f"{video.path.resolve()}\n" for video in videos))
     command = [
         sys.executable,

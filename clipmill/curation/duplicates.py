@@ -16,8 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from clipmill.curation.thumbnails import converting
 from clipmill.video.decode import decode_frames
+from clipmill.video.filters import converting
 from clipmill.video.info import VideoInfo
 from clipmill.video.picture import Converter, as_array
 

@@ -1,6 +1,7 @@
 """A clip's motion, sharpness, brightness and perceptual hash, from the frames that are being written anyway."""
 
 import math
+from statistics import fmean
 
 import av
 import numpy as np
@@ -14,7 +15,7 @@ SCORES_VERSION = 1
 Luma = NDArray[np.float32]  # BT.601, from 0 for black to 255 for white
 
 _SHARPNESS_SIDE = 224  # sharpness is judged on a picture of this many pixels squared
-_SHARPNESS_EVERY = 16  # frames
+_SHARPNESS_EVERY = 16  # frames: the middle one of each run, since a clip may start with a fade
 
 _FULL_RANGE = 255 / 219
 _BT709 = 1  # as H.273 numbers it
@@ -34,24 +35,27 @@ class ClipScorer:
         self._total = np.zeros((SIDE, SIDE))
         self._previous: Luma | None = None
         self._change = 0.0
-        self._sharpness = 0.0
+        self._sharpnesses: list[float] = []
+        self._last: av.VideoFrame | None = None
 
     def add(self, frame: av.VideoFrame) -> None:
         luma = _coarse_luma(frame)
         if self._previous is not None:
             self._change += float(np.abs(luma - self._previous).sum()) / luma.size
-        if self._frames % _SHARPNESS_EVERY == 0:
-            self._sharpness += _sharpness(frame)
+        if self._frames % _SHARPNESS_EVERY == _SHARPNESS_EVERY // 2:
+            self._sharpnesses.append(_sharpness(frame))
         self._total += luma
-        self._previous = luma
+        self._previous, self._last = luma, frame
         self._frames += 1
 
     def result(self) -> dict[str, float | str]:
         """The numbers are in levels of luma, of which white has 255."""
+        if self._last is None:
+            raise ValueError("a clip has at least one frame")
         mean_picture = self._total / self._frames
         return {
             "motion": round(self._change / max(1, self._frames - 1), 3),
-            "sharpness": round(self._sharpness / math.ceil(self._frames / _SHARPNESS_EVERY), 3),
+            "sharpness": round(fmean(self._sharpnesses or [_sharpness(self._last)]), 3),
             "brightness": round(min(255.0, max(0.0, float(mean_picture.mean()))), 3),
             "phash": _perceptual_hash(mean_picture),
         }

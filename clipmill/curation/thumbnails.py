@@ -1,7 +1,6 @@
 """Frames as tiny pictures, made as cheaply as such pictures allow."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import lru_cache
 
 import av
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 from clipmill.rejections import Reason, Rejected
 from clipmill.video.container import open_video
 from clipmill.video.decode import decode_all
-from clipmill.video.filters import Chain, kind_of
+from clipmill.video.filters import Chain, converting, kind_of
 from clipmill.video.info import ProbeMismatch, VideoInfo
 
 SIDE = 32
@@ -48,16 +47,6 @@ def rough_thumbnails(path: str, info: VideoInfo) -> Iterator[list[NDArray[np.uin
                     chains = {kind: Chain(frame, _TO_BYTE_PLANES)}
                 frame = chains[kind](frame)
         yield [grid_points(plane) for plane in frame.planes]
-
-
-@contextmanager
-def converting(frame: av.VideoFrame) -> Iterator[None]:
-    try:
-        yield
-    except av.FFmpegError as error:
-        raise Rejected(
-            Reason.UNREADABLE, f"its {frame.format.name} frames cannot be converted: {error}"
-        ) from None
 
 
 def _rough_frames(path: str, info: VideoInfo) -> Iterator[av.VideoFrame]:

@@ -30,7 +30,6 @@ _GROUPS: dict[str, tuple[str, Callable[..., str]]] = {
     "class": ("Classes", str),
 }
 _COMPARISONS = {">=": "at least", "<=": "at most", ">": "above", "<": "below"}
-_TITLES = {"seconds": "Length in seconds", "frames": "Length in frames"}
 
 
 def report_page(root: str, workers: int) -> str:
@@ -109,7 +108,7 @@ def _largest(survey: Survey, name: str) -> Iterator[Bar]:
 
 
 def _histogram(survey: Survey, name: str) -> Markup:
-    values, title = survey.distributions[name], _TITLES.get(name, name.capitalize())
+    values, title = survey.distributions[name], name.capitalize()
     least, median, most = (number(values.quantile(share)) for share in (0, 0.5, 1))
     if least == most:
         return tag("div.panel", tag("h3", title), tag("p.only", tag("strong", least), " in every sample"))

@@ -23,6 +23,7 @@ from clipmill.latents.spec import LATENT
 from clipmill.rejections import Reason, Rejected
 from clipmill.report.survey import Cells
 from clipmill.video.decode import decode_frames
+from clipmill.video.filters import converting
 from clipmill.video.info import ProbeMismatch, VideoInfo
 from clipmill.video.picture import Converter, as_array
 from clipmill.video.probe import probe
@@ -114,8 +115,11 @@ def _file_pictures(path: str, numbers: Sequence[int], shape: tuple[int, int]) ->
         wanted, convert = sorted(set(numbers)), Converter(info, *_small(*shape), "rgb")
         if wanted[-1] >= len(info.timeline):
             raise Rejected(Reason.CORRUPT, "the file has changed since the build")
-        pictures = dict(zip(wanted, map(convert, decode_frames(path, info, wanted)), strict=True))
-        return [as_array(pictures[number]) for number in numbers]
+        pictures = {}
+        for number, frame in zip(wanted, decode_frames(path, info, wanted), strict=True):
+            with converting(frame):
+                pictures[number] = as_array(convert(frame))
+        return [pictures[number] for number in numbers]
 
     try:
         return decode(probe(path))

@@ -44,6 +44,7 @@ def test_sharpness_is_the_laplacians_root_mean_square():
     stripes = flat(100, 224, 224)
     stripes[::2] = 110
     assert scores([stripes])["sharpness"] == 20
+    assert scores([stripes * 0] + [stripes] * 30)["sharpness"] == 20
 
 
 def test_motion_rises_with_speed():
