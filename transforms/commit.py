@@ -12,7 +12,7 @@ from clipmill.building.committing import ROWS_A_PART, Contents, commit_dataset, 
 from clipmill.building.outcome import RejectionCensus, order_of
 from clipmill.building.recalling import committed_probes
 from clipmill.building.sources import Probe, probes_table
-from clipmill.dataset.tables import rejects_table
+from clipmill.dataset.tables import rejects_table, to_parquet
 from clipmill.hashing import digest
 from clipmill.samples import Sample
 from transforms.wiring import BuildStep, Census, PCollection, Reporting, after, read_parts
@@ -74,14 +74,15 @@ class _WriteTable(BuildStep):
         def by_part(row: Any, count: int) -> tuple[int, Any]:
             return int(digest(order(row)), 16) % math.ceil(count / ROWS_A_PART), row
 
-        def write(part: int, found: Iterable[Any]) -> str:
-            return write_part(folder, part, to_table(sorted(filter(None, found), key=order)), build)
+        def encode(part: int, found: Iterable[Any]) -> tuple[int, bytes]:
+            return part, to_parquet(to_table(sorted(filter(None, found), key=order)))
 
         count = rows | beam.combiners.Count.Globally()
         keyed = rows | beam.Map(by_part, AsSingleton(count))
         first_part = count | "Even with no rows" >> beam.Map(lambda _: (0, None))
-        return after((keyed, first_part) | beam.Flatten() | beam.GroupByKey(), self._ready) | beam.MapTuple(
-            write
+        encoded = (keyed, first_part) | beam.Flatten() | beam.GroupByKey() | beam.MapTuple(encode)
+        return after(encoded, self._ready) | "Write" >> beam.MapTuple(
+            lambda part, data: write_part(folder, part, data, build)
         )
 
 

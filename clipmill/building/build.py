@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 from clipmill import storage
@@ -90,7 +90,7 @@ class Build:
         """A repair has no input of its own, and leaves the dataset's recipe as it was."""
         return self.parent.recipe if self.parent and not self.recipe.input.input else self.recipe.to_json()
 
-    @property
+    @cached_property
     def clip_members(self) -> tuple[str, ...]:
         """The members that are made from the video."""
         payloads = (
@@ -107,7 +107,7 @@ class Build:
             else "rgb"
         )
 
-    @property
+    @cached_property
     def identities(self) -> dict[str, str]:
         """For each computed member, a digest of the settings and weights that decide its bytes."""
         settings = self.recipe.payloads

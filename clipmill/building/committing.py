@@ -9,7 +9,6 @@ from importlib import metadata
 from itertools import accumulate
 
 import av
-import pyarrow as pa
 
 import clipmill
 from clipmill import storage
@@ -95,17 +94,13 @@ def write_index_part(part: int, samples: Iterable[Sample], contents: Contents, b
         column: common_type(kind for name, kind in contents.cell_types if name == column)
         for column in columns
     }
-    return write_part(
-        "index",
-        part,
-        index_table(sorted(samples, key=position), sorted(contents.members), types, contents.curation),
-        build,
-    )
+    table = index_table(sorted(samples, key=position), sorted(contents.members), types, contents.curation)
+    return write_part("index", part, to_parquet(table), build)
 
 
-def write_part(folder: str, part: int, table: pa.Table, build: Build) -> str:
+def write_part(folder: str, part: int, data: bytes, build: Build) -> str:
     """Its name. Where the parent has the same part, that is shared and nothing is written."""
-    data, parent = to_parquet(table), build.parent
+    parent = build.parent
     inherited: Sequence[str] = getattr(parent, folder) if parent else []
     for name in inherited:
         if holds(name, data) and name not in build.damage.broken:

@@ -53,6 +53,7 @@ class Machine:
         self.downloads.close()
 
 
+@cache
 def usable_cores() -> int:
     """Within the process's affinity and its container's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -11,6 +12,7 @@ from clipmill.dataset.annotations import ANNOTATIONS
 from clipmill.rows import Cell, Row, Span
 from clipmill.samples import NO_CLASS, Clip, Member, Sample
 
+_ROWS_A_BATCH = 1024  # as Python objects at one time
 _META = "meta_"
 _CELL_TYPES = {"str": pa.string(), "int": pa.int64(), "float": pa.float64(), "bool": pa.bool_()}
 # Present only where some sample has a value.
@@ -68,13 +70,14 @@ def index_table(
     meta_types: Mapping[str, str],
     curation: Collection[str] = (),
 ) -> pa.Table:
-    rows = [_to_row(sample, meta_types) for sample in samples]
-    return pa.Table.from_pylist(rows, _schema(members, meta_types, curation))
+    rows, schema = (_to_row(sample, meta_types) for sample in samples), _schema(members, meta_types, curation)
+    batches = iter(lambda: list(islice(rows, _ROWS_A_BATCH)), [])
+    return pa.Table.from_batches((pa.RecordBatch.from_pylist(batch, schema) for batch in batches), schema)
 
 
 def samples_of(table: pa.Table, members: Sequence[str], first_position: int = 0) -> Iterator[Sample]:
     """Their `order` puts them before any row of an input, in the order they have now."""
-    rows = (row for batch in table.to_batches(1024) for row in batch.to_pylist())
+    rows = (row for batch in table.to_batches(_ROWS_A_BATCH) for row in batch.to_pylist())
     for position, row in enumerate(rows, first_position):
         yield _from_row(row, members, position)
 
