@@ -28,16 +28,19 @@ def run(arguments: Sequence[str], program: str = "clipmill export") -> None:
     flags, beam_flags = parse_flags(_parser(program), arguments)
 
     from clipmill.building.lock import lock_dataset
-    from clipmill.dataset.reader import Dataset
+    from clipmill.exports.files import open_split
     from clipmill.exports.needs import Target
     from clipmill.exports.writing import Destination, Export, write_export
 
     target = Target(flags.trainer_path or flags.destination, flags.min_frames, flags.task)
     module = import_module(f"clipmill.exports.{flags.format}")
     layout = partial(getattr(module, f"{flags.format}_layout"), target=target)
-    export = Export(flags.dataset, layout, Destination(flags.destination, flags.format), flags.overwrite)
+    destination = Destination(flags.destination, flags.format)
+    export = Export(flags.dataset, layout, destination, flags.overwrite, flags.split)
     export.destination.check()
-    list(layout(Dataset(flags.dataset)))  # a refusal comes before any folder is made or job is started
+    list(
+        layout(open_split(flags.dataset, flags.split))
+    )  # a refusal comes before any folder is made or job is started
     with lock_dataset(export.destination.state):
         if is_local(flags.runner):
             write_export(export)
@@ -80,6 +83,7 @@ def _parser(program: str) -> Parser:
     parser.add_argument(
         "--trainer_path", metavar="FOLDER", help="where the trainer will find DESTINATION, if it is moved"
     )
+    parser.add_argument("--split", metavar="NAME", help="of a dataset that has splits (default: train)")
     parser.add_switch("--overwrite", "replace files that are not from an export of this dataset")
     add_runner(parser)
     return parser

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from clipmill import storage
 from clipmill.dataset.reader import Dataset
 from clipmill.errors import DatasetError
-from clipmill.exports.files import Stored, is_dataset, rows_of
+from clipmill.exports.files import Stored, is_dataset, open_split, rows_of
 from clipmill.exports.hunyuan import video_ids
 from clipmill.exports.needs import need_vae
 from clipmill.latents.spec import LATENT
@@ -56,12 +56,14 @@ class VideoDataset(torch.utils.data.Dataset[tuple[Any, ...]]):
         uncond_p: float = 0.0,
         args: Any = None,
         logger: Any = None,
+        *,
+        split: str | None = None,
     ) -> None:
         check(sample_n_frames >= 1, f"sample_n_frames is {sample_n_frames}: it must be at least 1")
         check(0 <= uncond_p <= 1, f"uncond_p is {uncond_p}: it must be from 0 to 1")
         self.text_encoder, self.text_encoder_2, self.uncond_p = text_encoder, text_encoder_2, uncond_p
         self._latent_frames = (sample_n_frames - 1) // _FRAME_STEP + 1
-        entries = _entries(storage.absolute(os.fspath(data_jsons_path)))
+        entries = _entries(storage.absolute(os.fspath(data_jsons_path)), split)
         self._entries = [entry for entry in entries if entry.shape[1] >= self._latent_frames]
         self.too_short = [entry.video_id for entry in entries if entry.shape[1] < self._latent_frames]
         if not self._entries:
@@ -106,9 +108,10 @@ def _pixel_frames(latent_frames: int) -> int:
     return (latent_frames - 1) * _FRAME_STEP + 1
 
 
-def _entries(root: str) -> list[_Entry]:
+def _entries(root: str, split: str | None) -> list[_Entry]:
     if is_dataset(root):
-        return list(_stored_entries(Dataset(root)))
+        return list(_stored_entries(open_split(root, split)))
+    check(split is None, "split needs a clipmill dataset, and this is a folder of JSON files")
     files = sorted(path for path in Path(root).glob("*.json") if not path.name.startswith("."))
     if not files:
         raise DatasetError(f"{storage.redact(root)} is neither a folder of JSON files nor a clipmill dataset")

@@ -96,7 +96,7 @@ class Packing:
         yield from self.share.replace_overlapping()
         names = self.share.claim_names(len(shards))
         yield from shard_files(dict(zip(names, shards, strict=True)), self.share.index_name)
-        yield f"Packed {len(rows):,} samples into {names[0]}" + (f" to {names[-1]}" if names[1:] else "")
+        yield f"Shards: {names[0]}" + (f" to {names[-1]}" if names[1:] else "") + f". Samples: {len(rows):,}."
 
     def _sample(self, dataset: Dataset, row: Cells, key: str) -> TarSample:
         facts = {"n_frames": row["num_frames"], "fps": row["fps"], "H": row["height"], "W": row["width"]}

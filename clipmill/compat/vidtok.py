@@ -13,9 +13,8 @@ from torch.nn.functional import interpolate
 from clipmill import storage
 from clipmill.compat.footage import Footage, probe_files, stored_clips
 from clipmill.dataset.decoding import Frames
-from clipmill.dataset.reader import Dataset
 from clipmill.errors import DatasetError, RecipeError
-from clipmill.exports.files import is_dataset
+from clipmill.exports.files import is_dataset, open_split
 from clipmill.hashing import digest
 from clipmill.loader.options import check
 from clipmill.manifests import read_rows
@@ -48,11 +47,14 @@ class VidTokDataset(torch.utils.data.Dataset[Item]):
         *,
         pad_short: bool = False,
         seed: int = 0,
+        split: str | None = None,
     ) -> None:
         check(0 < data_frac <= 1, f"data_frac is {data_frac}: it must be above 0 and at most 1")
         check((start_index or 0) >= 0, f"start_index is {start_index}: it cannot be negative")
         self._size, self._clips = _parse(video_params or {}, "repeat" if pad_short else "drop")
-        videos = _Videos(data_dir, meta_path, is_strict_loading, skip_missing_files, data_frac, seed)
+        videos = _Videos(
+            data_dir, meta_path, is_strict_loading, skip_missing_files, split, "train", data_frac, seed
+        )
         self._videos = videos.planned(lambda timeline: self._starts(timeline, start_index))
         self.rejected = videos.rejected
 
@@ -100,6 +102,8 @@ class VidTokValDataset(torch.utils.data.Dataset[Item]):
         read_long_video: bool = False,
         chunk_size: int = 16,
         is_causal: bool = True,
+        *,
+        split: str | None = None,
     ) -> None:
         tail = last_frames_handle
         check(tail in ("repeat", "drop"), f"last_frames_handle is {tail!r}: expected repeat or drop")
@@ -107,7 +111,7 @@ class VidTokValDataset(torch.utils.data.Dataset[Item]):
         self._size, clips = _parse(video_params, tail)
         if read_long_video:
             clips = replace(clips, frames=Form(chunk_size, chunk_size + is_causal), tail="drop")
-        videos = _Videos(data_dir, meta_path, is_strict_loading, skip_missing_files)
+        videos = _Videos(data_dir, meta_path, is_strict_loading, skip_missing_files, split, "val")
         planned = videos.planned(lambda timeline: list(cut_span(timeline, WHOLE_VIDEO, clips)))
         self._windows = [(footage, cut.frame_indices) for footage, cuts in planned for cut in cuts]
         self.rejected = videos.rejected
@@ -127,6 +131,8 @@ class _Videos:
     meta_path: Place | None
     is_strict: bool
     skips_missing: bool
+    split: str | None
+    usual_split: str
     fraction: float = 1.0
     seed: int = 0
 
@@ -151,8 +157,10 @@ class _Videos:
 
     def _footage(self) -> Iterator[Footage]:
         if is_dataset(self._root):
-            yield from self._share(stored_clips(Dataset(self._root)), lambda clip: str(clip.cells["key"]))
+            clips = stored_clips(open_split(self._root, self.split, self.usual_split))
+            yield from self._share(clips, lambda clip: str(clip.cells["key"]))
             return
+        check(self.split is None, "split needs a clipmill dataset as data_dir")
         check(storage.is_local(self._root), "data_dir is remote, so it must be a clipmill dataset")
         paths = [row.uri for row in self._share(list(self._rows()), lambda row: row.source_id)]
         for path, probed in zip(paths, probe_files(paths), strict=True):

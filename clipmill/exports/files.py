@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clipmill import storage
-from clipmill.dataset.commit import HEAD, commit_numbers
+from clipmill.dataset.commit import HEAD, commit_numbers, read_commit
 from clipmill.dataset.decoding import Cells, read_npy
 from clipmill.dataset.index import member_of
 from clipmill.dataset.members import read_member, stream_member
 from clipmill.dataset.reader import Dataset
+from clipmill.errors import RecipeError
 from clipmill.hashing import digest
 from clipmill.samples import Member
 
@@ -69,6 +70,16 @@ Layout = Callable[[Dataset], Iterable[Item]]
 def is_dataset(root: str) -> bool:
     """Other programs have a `dataset.json` too."""
     return storage.exists(storage.join(root, HEAD)) and bool(commit_numbers(root))
+
+
+def open_split(root: str, split: str | None, usual: str = "train") -> Dataset:
+    """Never all of a dataset that has splits: a trainer would learn its validation clips."""
+    splits = read_commit(root).splits
+    chosen = split or (usual if splits else None)
+    if chosen and chosen not in splits:
+        advice = f"choose one of {', '.join(splits)}" if splits else "build it with --split"
+        raise RecipeError(f"{storage.redact(root)} has no split {chosen!r}: {advice}")
+    return Dataset(root, split=chosen)
 
 
 def rows_of(dataset: Dataset) -> list[Cells]:

@@ -14,7 +14,7 @@ from clipmill import storage
 from clipmill.building.machine import scratch_folder, usable_cores
 from clipmill.dataset.reader import Dataset
 from clipmill.errors import DatasetError, RecipeError
-from clipmill.exports.files import File, Layout, Outdated, is_dataset
+from clipmill.exports.files import File, Layout, Outdated, is_dataset, open_split
 
 STATE = ".clipmill"  # hidden, so that no trainer's listing meets it
 
@@ -123,6 +123,7 @@ class Export:
     layout: Layout
     destination: Destination
     overwrite: bool = False  # of files that are not this dataset's
+    split: str | None = None
 
 
 def write_export(export: Export) -> None:
@@ -140,7 +141,7 @@ def write_export(export: Export) -> None:
 
 def begin_export(export: Export) -> list[File]:
     """The files that are missing or out of date. They enter the ledger now, so a stopped run owns them."""
-    dataset, destination = Dataset(export.dataset), export.destination
+    dataset, destination = open_split(export.dataset, export.split), export.destination
     items, old = list(export.layout(dataset)), destination.read_ledger()
     files = [item for item in items if isinstance(item, File)]
     with ThreadPoolExecutor(16) as threads:
@@ -150,10 +151,10 @@ def begin_export(export: Export) -> list[File]:
         is_right = file.name in old.entries and old.entries[file.name].vouches_for(file, stamp)
         entries[file.name] = Entry(file.fingerprint, stamp, is_right)
     new = Ledger(
-        storage.public_uri(export.dataset),
+        storage.public_uri(export.dataset) + (f" ({dataset.split})" if dataset.split else ""),
         entries,
         [item.name for item in items if isinstance(item, Outdated)],
-        [item for item in items if isinstance(item, str)],
+        [*_split_note(dataset), *(item for item in items if isinstance(item, str))],
     )
     _check_nothing_is_lost(old, new, dataset, export)
     destination.write_ledger(new)
@@ -177,6 +178,10 @@ def finish_export(stamps: Iterable[tuple[str, Stamp]], destination: Destination)
         shutil.rmtree(Path(destination.state, "scratch"), ignore_errors=True)  # with what a killed run left
 
 
+def _split_note(dataset: Dataset) -> list[str]:
+    return [f"This is the split {dataset.split}; --split chooses another."] if dataset.split else []
+
+
 def _check_nothing_is_lost(old: Ledger, new: Ledger, dataset: Dataset, export: Export) -> None:
     foreign = [name for name, entry in new.entries.items() if entry.stamp and name not in old.entries]
     uris = [storage.redact(export.destination.uri(name)) for name in foreign]
@@ -185,7 +190,8 @@ def _check_nothing_is_lost(old: Ledger, new: Ledger, dataset: Dataset, export: E
         return
     if uris:
         raise RecipeError(f"{uris[0]} exists and is not from an export: add --overwrite to replace it")
-    if old.dataset != new.dataset and any(entry.fingerprint is None for entry in new.entries.values()):
+    changes = (new.entries[name].fingerprint != entry.fingerprint for name, entry in old.entries.items())
+    if old.dataset != new.dataset and any(changes):
         raise RecipeError(
             f"{storage.redact(export.destination.root)} holds an export of {old.dataset}: "
             "choose another folder, or add --overwrite to replace it"

@@ -165,6 +165,7 @@ def test_debug_takes_the_first_thousand_rows_and_then_the_slice(tmp_path):
     assert Csv(path, "/", None, -2, 5000, False).positions == range(1198, 1200)
 
 
+@pytest.mark.slow
 def test_debug_writes_one_shard_on_another_runner_too(videos, tmp_path):
     printed = pack(videos, tmp_path, "--debug", "--si=1", "--payload=source", *ON_A_CLUSTER)
     assert [(shard.name, len(keys(shard))) for shard in tmp_path.glob("*.tar")] == [("shard_debug.tar", 9)]

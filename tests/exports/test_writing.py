@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 
 from clipmill import DatasetError, RecipeError, storage
+from clipmill.compat.vidtok import VidTokDataset, VidTokValDataset
 from clipmill.exports.files import File, listing
 from clipmill.exports.writing import Destination, Export, write_export
-from tests.builds import build
+from tests.builds import build, manifest
 from tests.compat.running import refused, run, visible
 from tests.videos import numbered_video
 
@@ -74,8 +75,10 @@ def test_other_peoples_files_need_overwrite_and_sources_are_never_touched(datase
 def test_another_datasets_export_is_not_removed_unasked(dataset, tmp_path):
     export(dataset, tmp_path / "out", text("a", "1"))
     other = type(dataset)(str(shutil.copytree(dataset.uri, tmp_path / "other")))
-    with pytest.raises(RecipeError, match="holds an export of"):
-        export(other, tmp_path / "out", text("b", "1"))
+    for file in (text("b", "1"), text("a", "2")):
+        with pytest.raises(RecipeError, match="holds an export of"):
+            export(other, tmp_path / "out", file)
+    assert export(other, tmp_path / "out", text("a", "1")).written == 0  # it has only moved
 
 
 def test_a_ledger_cannot_reach_outside_its_folder(dataset, tmp_path):
@@ -101,3 +104,20 @@ def test_a_bucket_is_a_destination(dataset, gs_bucket):
     assert "Wrote 4 files" in run("export", "vidtok", dataset.uri, f"{gs_bucket}/out")
     assert "Wrote 0 files" in run("export", "vidtok", dataset.uri, f"{gs_bucket}/out")
     assert storage.store_for(gs_bucket).read(f"{gs_bucket}/out/videos.csv").count(b".mp4\n") == 3
+
+
+def test_splits_are_never_mixed(tmp_path):
+    rows = [
+        {"path": numbered_video(tmp_path / f"{n}.mp4", 4, first=n), "part": "val" if n else "train"}
+        for n in (0, 9)
+    ]
+    uri = build(manifest(tmp_path / "a.jsonl", *rows), tmp_path / "dataset", split="part").uri
+    assert "This is the split train" in run("export", "vidtok", uri, tmp_path / "a")
+    run("export", "vidtok", uri, tmp_path / "b", "--split=val")
+    assert [[path.name[0] for path in tmp_path.glob(f"{name}/clips/*")] for name in "ab"] == [["0"], ["9"]]
+    assert "holds an export of" in refused("export", "vidtok", uri, tmp_path / "a", "--split=val")
+    assert "choose one of train, val" in refused("export", "vidtok", uri, tmp_path / "c", "--split=test")
+
+    params = {"input_height": 8, "input_width": 8, "sample_num_frames": 4, "sample_fps": None}
+    both = VidTokDataset(uri, None, params), VidTokValDataset(uri, params)
+    assert [[Path(item["path"]).name[0] for item in items] for items in both] == [["0"], ["9"]]
