@@ -11,6 +11,14 @@ class RecipeError(ClipmillError):
     """Wrong usage: a flag, or an input that the flags do not describe."""
 
 
+class SettingsChanged(RecipeError):
+    """The output was built with other settings, and going on would discard what it stores."""
+
+    def __init__(self, message: str, changes: str = "") -> None:
+        super().__init__(message)
+        self.changes = changes
+
+
 class StorageError(ClipmillError):
     """A store is down, full or refuses us. It is never filed as a bad video."""
 

@@ -3,17 +3,18 @@
 import sys
 from collections.abc import Sequence
 
+from clipmill.recipe import Recipe
 from pipelines.exits import exit_status
-from pipelines.flags import parse_recipe, recipe_parser
+from pipelines.flags import recipe_parser
 
 DESCRIPTION = "Build a dataset from videos, or bring one up to date."
 
 
 def run(arguments: Sequence[str], program: str = "python -m pipelines.build") -> None:
-    parsed, beam_flags = recipe_parser(program, DESCRIPTION).parse_known_args(arguments)
+    parsed, beam_flags = recipe_parser(program, DESCRIPTION).parse_with_beam(arguments)
     settings = vars(parsed)
     runner = settings.pop("runner")
-    recipe = parse_recipe(settings, beam_flags, runner)
+    recipe = Recipe.parse(**settings)
 
     from pipelines.launch import launch  # after parsing, so that help and usage errors come at once
 

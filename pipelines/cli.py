@@ -8,9 +8,10 @@ from collections.abc import Callable, Sequence
 import clipmill
 from clipmill import storage
 from clipmill.errors import RecipeError
+from clipmill.recipe import Recipe
 from pipelines import build
 from pipelines.exits import exit_status
-from pipelines.flags import Parser, parse_recipe, recipe_parser
+from pipelines.flags import Parser, recipe_parser
 from pipelines.startup import import_beam
 
 Arguments = Sequence[str]
@@ -25,10 +26,10 @@ def _plan(arguments: Arguments) -> None:
     """say what a build would do, and write nothing"""
     parser = recipe_parser("clipmill plan", "Say what a build with these flags would do, and write nothing.")
     parser.add_switch("--json", "print the plan as JSON")
-    parsed, beam_flags = parser.parse_known_args(arguments)
+    parsed, _ = parser.parse_with_beam(arguments)
     settings = vars(parsed)
-    as_json, runner = settings.pop("json"), settings.pop("runner")
-    recipe = parse_recipe(settings, beam_flags, runner)
+    as_json, _ = settings.pop("json"), settings.pop("runner")
+    recipe = Recipe.parse(**settings)
     import_beam()
     from pipelines.plan import plan_dataset, plan_summary
 

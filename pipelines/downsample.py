@@ -8,12 +8,12 @@ from clipmill.hashing import digest
 from clipmill.recipe.fields import integer, text
 from clipmill.recipe.inputs import location
 from pipelines.exits import exit_status
-from pipelines.flags import Parser
-from pipelines.legacy import Job, legacy_parser, parse_flags, run_job, typed
+from pipelines.flags import Parser, typed
+from pipelines.legacy import Job, legacy_parser, run_job
 
 
 def run(arguments: Sequence[str]) -> None:
-    flags, beam_flags = parse_flags(_parser(), arguments)
+    flags, beam_flags = _parser().parse_with_beam(arguments)
 
     from clipmill.compat.downsampler import Tree, files_layout, plan_moving, tar_layout
     from clipmill.exports.writing import Destination

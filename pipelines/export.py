@@ -10,8 +10,8 @@ from clipmill import storage
 from clipmill.recipe import Recipe
 from clipmill.recipe.fields import integer
 from pipelines.exits import exit_status
-from pipelines.flags import Parser, is_local
-from pipelines.legacy import add_runner, export_summary, parse_flags, typed
+from pipelines.flags import Parser, is_local, typed
+from pipelines.legacy import export_summary
 
 if TYPE_CHECKING:
     from clipmill.exports.writing import Export
@@ -25,7 +25,7 @@ FORMATS = {
 
 
 def run(arguments: Sequence[str], program: str = "clipmill export") -> None:
-    flags, beam_flags = parse_flags(_parser(program), arguments)
+    flags, beam_flags = _parser(program).parse_with_beam(arguments)
 
     from clipmill.building.lock import lock_dataset
     from clipmill.exports.files import open_split
@@ -38,9 +38,8 @@ def run(arguments: Sequence[str], program: str = "clipmill export") -> None:
     destination = Destination(flags.destination, flags.format)
     export = Export(flags.dataset, layout, destination, flags.overwrite, flags.split)
     export.destination.check()
-    list(
-        layout(open_split(flags.dataset, flags.split))
-    )  # a refusal comes before any folder is made or job is started
+    # A refusal comes before any folder is made or job is started.
+    list(layout(open_split(flags.dataset, flags.split)))
     with lock_dataset(export.destination.state):
         if is_local(flags.runner):
             write_export(export)
@@ -85,7 +84,7 @@ def _parser(program: str) -> Parser:
     )
     parser.add_argument("--split", metavar="NAME", help="of a dataset that has splits (default: train)")
     parser.add_switch("--overwrite", "replace files that are not from an export of this dataset")
-    add_runner(parser)
+    parser.add_runner()
     return parser
 
 

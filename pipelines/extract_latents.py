@@ -8,15 +8,15 @@ from functools import partial
 from clipmill.errors import RecipeError
 from clipmill.recipe.fields import integer
 from pipelines.exits import exit_status
-from pipelines.flags import Parser
-from pipelines.legacy import Job, legacy_parser, parse_flags, run_job, typed
+from pipelines.flags import Parser, typed
+from pipelines.legacy import Job, legacy_parser, run_job
 
 _SETTINGS = ("video_root", "device", "vae_dtype", "vae_batch", "vae_compile", "accelerator_hint")
 _ONE_PROCESS = "One process uses every GPU that it can see, so start just one, without CUDA_VISIBLE_DEVICES."
 
 
 def run(arguments: Sequence[str]) -> None:
-    flags, beam_flags = parse_flags(_parser(), arguments)
+    flags, beam_flags = _parser().parse_with_beam(arguments)
     if flags.local_rank or os.environ.get("HOST_GPU_NUM", "1") != "1":
         print(f"Rank 0 encodes all the videos. {_ONE_PROCESS}", file=sys.stderr)
     if flags.local_rank:

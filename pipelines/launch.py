@@ -31,6 +31,7 @@ def launch(
     *,
     graph: Graph | None = None,
     planner: Planner = plan_clips,
+    summarise: bool = True,
 ) -> Counter[str] | None:
     """The build's counts, or None if the job was only handed over."""
     started, root = time.monotonic(), recipe.output.output
@@ -43,7 +44,7 @@ def launch(
             if build.on_cluster
             else _here(build, graph, beam_flags)
         )
-        if counts is not None:
+        if summarise and counts is not None:
             print(*build_summary(read_commit(root), recipe, counts, time.monotonic() - started), sep="\n")
     return counts
 

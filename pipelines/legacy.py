@@ -1,21 +1,16 @@
 """What the entry points of other tools share: each builds a hidden dataset, and exports it in the tool's layout."""
 
 import argparse
-import contextlib
-import difflib
-import io
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from clipmill import storage
-from clipmill.errors import RecipeError
-from clipmill.recipe import Recipe, declarations
+from clipmill.errors import RecipeError, SettingsChanged
+from clipmill.recipe import Recipe
 from clipmill.recipe.fields import boolean
-from pipelines.flags import Parser, is_local, written
-from pipelines.startup import import_beam
+from pipelines.flags import Parser, is_local, typed
 
 if TYPE_CHECKING:
     from clipmill.building.build import Build
@@ -25,10 +20,8 @@ if TYPE_CHECKING:
     from clipmill.rejections import Rejection
     from clipmill.rows import Row
 
-T = TypeVar("T")
 
 _SETTINGS = ("workers", "timeout", "max_reject_rate")
-_CHANGED = re.compile(r"--append needs the dataset's own settings, but (.*)\. Use a new --output")
 
 
 @dataclass(frozen=True)
@@ -46,13 +39,7 @@ class Job:
 def legacy_parser(module: str, description: str, *settings: str) -> Parser:
     """With these of the build's settings, and those that every entry point has."""
     parser = Parser(prog=f"python -m {module}", description=description)
-    group = parser.add_argument_group("As in a build")
-    for _, name, default, declared in declarations():
-        if name in (*settings, *_SETTINGS):
-            note = f" (default: {written(default)})" if written(default) else ""
-            shape: dict[str, Any] = {"nargs": "?", "const": "true"} if declared.parse is boolean else {}
-            shape = {"nargs": "+", "action": "extend"} if declared.repeatable else shape
-            group.add_argument(f"--{name}", metavar=declared.metavar, help=declared.help + note, **shape)
+    parser.add_settings({*settings, *_SETTINGS})
     parser.set_defaults(settings=(*settings, *_SETTINGS), overwrite=False)
     parser.add_argument(
         "--keep_cache",
@@ -63,56 +50,14 @@ def legacy_parser(module: str, description: str, *settings: str) -> Parser:
         default=True,
         help="false halves the disk use, and a rerun then decodes every video again",
     )
-    add_runner(parser)
+    parser.add_runner()
     return parser
-
-
-def add_runner(parser: Parser) -> None:
-    parser.epilog = "Beam's own flags are passed on to it."
-    parser.add_argument(
-        "--runner", metavar="NAME", default="DirectRunner", help="the Beam runner (default: %(default)s)"
-    )
-
-
-def typed(parse: Callable[[Any], T]) -> Callable[[str], T]:
-    """A setting's parser as an argparse type, which would otherwise hide what it expected."""
-
-    def convert(value: str) -> T:
-        try:
-            return parse(value)
-        except ValueError as error:
-            raise argparse.ArgumentTypeError(f"{storage.redact(value)!r}: {error}") from None
-
-    return convert
 
 
 def file_name(value: str) -> str:
     if not value or "/" in value or not value.isprintable():
         raise ValueError("expected the start of a file's name, with no folder")
     return value
-
-
-def parse_flags(parser: Parser, arguments: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
-    """Ours, and Beam's."""
-    flags, beam_flags = parser.parse_known_args(arguments)
-    if beam_flags:
-        if is_local(flags.runner):
-            import_beam()
-        from pipelines.runners import check_beam_flags
-
-        try:
-            check_beam_flags(beam_flags, flags.runner)
-        except RecipeError as error:
-            raise RecipeError(_for_this_command(str(error), parser)) from None
-    return flags, beam_flags
-
-
-def _for_this_command(message: str, parser: Parser) -> str:
-    """The build's advice would name the build's flags."""
-    if not (unknown := re.match(r"there is no ([^\s:;]+)", message)):
-        return message.removesuffix(": videos go after --input")
-    close = difflib.get_close_matches(unknown[1], parser._option_string_actions, 1, 0.7)
-    return unknown[0] + (f": did you mean {close[0]}?" if close else "; --help lists the flags")
 
 
 def run_job(job: Job, flags: argparse.Namespace, beam_flags: Sequence[str]) -> None:
@@ -176,11 +121,12 @@ def _build(
         return commit | WriteExport(export) if build.on_cluster else commit
 
     try:
-        with contextlib.redirect_stdout(io.StringIO()):  # the build's summary would name the cache's shards
-            return launch(recipe, runner, beam_flags, graph=graph, planner=job.planner or plan_clips)
-    except RecipeError as error:
-        advice = r"the output was made with other settings: \1. Choose another folder, or add --overwrite"
-        raise RecipeError(_CHANGED.sub(advice, str(error))) from None
+        return launch(
+            recipe, runner, beam_flags, graph=graph, planner=job.planner or plan_clips, summarise=False
+        )
+    except SettingsChanged as error:
+        advice = "Choose another folder, or add --overwrite"
+        raise RecipeError(f"the output was made with other settings: {error.changes}. {advice}") from None
 
 
 def _tidy(cache: str, keep: bool) -> None:

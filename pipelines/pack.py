@@ -8,12 +8,12 @@ from clipmill import storage
 from clipmill.recipe.fields import integer
 from clipmill.recipe.inputs import location, text_encoding
 from pipelines.exits import exit_status
-from pipelines.flags import Parser
-from pipelines.legacy import Job, file_name, legacy_parser, parse_flags, run_job, typed
+from pipelines.flags import Parser, typed
+from pipelines.legacy import Job, file_name, legacy_parser, run_job
 
 
 def run(arguments: Sequence[str]) -> None:
-    flags, beam_flags = parse_flags(_parser(), arguments)
+    flags, beam_flags = _parser().parse_with_beam(arguments)
 
     from clipmill.compat.packer import Csv, Packing
     from clipmill.compat.slices import Slice

@@ -11,15 +11,15 @@ from clipmill.errors import RecipeError
 from clipmill.recipe.fields import integer, number, text
 from clipmill.recipe.inputs import location
 from pipelines.exits import exit_status
-from pipelines.flags import Parser
-from pipelines.legacy import Job, file_name, legacy_parser, parse_flags, run_job, typed
+from pipelines.flags import Parser, typed
+from pipelines.legacy import Job, file_name, legacy_parser, run_job
 
 _FOR_IMAGES = ("input_column", "output_column", "reconstruction")
 _FOR_VIDEOS = ("pair_stride", "max_clips", "path_column", "limit")
 
 
 def run(arguments: Sequence[str]) -> None:
-    flags, beam_flags = parse_flags(_parser(), arguments)
+    flags, beam_flags = _parser().parse_with_beam(arguments)
     _check(flags)
 
     from clipmill.compat import pairs

@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -23,11 +23,11 @@ from transforms import DropCopies, FilterRows, PlanClips, ProbeVideos, ReadManif
 from transforms.wiring import Census
 
 
-def plan_dataset(recipe: Recipe, beam_flags: Sequence[str] = ()) -> dict[str, Any]:
+def plan_dataset(recipe: Recipe) -> dict[str, Any]:
     build = replace(Build.prepare(recipe), is_dry_run=True)
     with tempfile.TemporaryDirectory() as folder, working_here(recipe):
         result = Path(folder) / "plan.json"
-        run_here(lambda root: _graph(root, build, result), beam_flags)
+        run_here(lambda root: _graph(root, build, result))
         found: dict[str, Any] = json.loads(result.read_text())
     pixels_decide = build.models.clip_members or recipe.curation.filters_clips  # a latent may not be finite
     return found | {"estimates": ["estimated_bytes", *(["clips"] if pixels_decide else [])]}

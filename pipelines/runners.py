@@ -3,7 +3,7 @@
 import argparse
 import functools
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser
@@ -15,7 +15,7 @@ from pipelines.flags import is_local
 Graph = Callable[[beam.Pipeline], object]
 
 
-def check_beam_flags(flags: Sequence[str], runner: str) -> None:
+def check_beam_flags(flags: Sequence[str], runner: str, ours: Iterable[str]) -> None:
     """Beam only logs a flag that it does not know, so a typo would pass."""
     parser = _BeamArgumentParser(allow_abbrev=False, exit_on_error=False, conflict_handler="resolve")
     for options in PipelineOptions.__subclasses__():
@@ -25,10 +25,10 @@ def check_beam_flags(flags: Sequence[str], runner: str) -> None:
     except argparse.ArgumentError as error:
         raise RecipeError(str(error)) from None
     if unknown and not unknown[0].startswith("-"):
-        raise RecipeError(f"{unknown[0]!r} follows no flag: videos go after --input")
+        raise RecipeError(f"{unknown[0]!r} follows no flag; --help lists them")
     # A portable runner's job server brings flags of its own.
     if unknown and (is_local(runner) or "dataflow" in runner.lower()):
-        raise RecipeError(unknown_flag(unknown[0].partition("=")[0], parser._option_string_actions))
+        raise RecipeError(unknown_flag(unknown[0].partition("=")[0], ours, parser._option_string_actions))
 
 
 def run_here(graph: Graph, flags: Sequence[str] = ()) -> None:

@@ -13,7 +13,7 @@ from clipmill.building.staging import Staging
 from clipmill.curation.scorer import scorer_identity
 from clipmill.curation.scores import SCORES_VERSION
 from clipmill.dataset.commit import HEAD, Commit, commit_numbers, read_commit
-from clipmill.errors import RecipeError, require
+from clipmill.errors import RecipeError, SettingsChanged, require
 from clipmill.hashing import digest
 from clipmill.latents.spec import Models, describe_models
 from clipmill.manifests import read_label_map
@@ -125,16 +125,15 @@ class Build:
     def _continuing(self, parent: Commit) -> Self:
         changes = discarding_changes(parent, self.recipe, self.identities)
         if changes and self.recipe.output.append:
-            raise RecipeError(f"--append needs the dataset's own settings, but {changes}. Use a new --output")
+            message = f"--append needs the dataset's own settings, but {changes}. Use a new --output"
+            raise SettingsChanged(message, changes)
         if self.recipe.output.append and parent.recipe.get("split") != self.recipe.to_json()["split"]:
             raise RecipeError(
                 "--append needs the dataset's own --split, or its samples would be split in two ways"
             )
         if changes and not self.recipe.output.overwrite:
-            raise RecipeError(
-                f"{storage.redact(self.root)} was built with other settings: {changes}. "
-                "Build into a new --output, or add --overwrite to discard what is stored"
-            )
+            advice = "Build into a new --output, or add --overwrite to discard what is stored"
+            raise SettingsChanged(f"{self.root} was built with other settings: {changes}. {advice}", changes)
         return replace(
             self,
             parent_number=parent.commit,

@@ -70,11 +70,10 @@ def declarations() -> Iterator[tuple[str, str, Any, Declaration]]:
             yield section.name, field.name, field.default, field.metadata["setting"]
 
 
-def unknown_flag(flag: str, others: Iterable[str] = ()) -> str:
-    known = [f"--{name}" for _, name, _, _ in declarations()] + ["--config", "--preset"]
-    close = difflib.get_close_matches(flag, known, 1, 0.7) or difflib.get_close_matches(
-        flag, list(others), 1, 0.7
-    )
+def unknown_flag(flag: str, *known: Iterable[str]) -> str:
+    """With a suggestion from the first lot of known flags that has one; by default, from the settings."""
+    lots = known or [[f"--{name}" for _, name, _, _ in declarations()]]
+    close = [match for lot in lots for match in difflib.get_close_matches(flag, list(lot), 1, 0.7)]
     return f"there is no {flag}" + (f": did you mean {close[0]}?" if close else "; --help lists the flags")
 
 
