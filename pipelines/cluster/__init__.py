@@ -15,5 +15,6 @@ _RUNNERS = {"dataflow": run_on_dataflow, "flink": run_on_flink}
 def run_on_cluster(graph: Graph, build: Build, runner: str, flags: Sequence[str]) -> Counter[str] | None:
     """The job's counts, or None if it was only handed over. Ctrl-C or SIGTERM cancels the job."""
     run = _RUNNERS.get(runner.rpartition(".")[2].lower().removesuffix("runner"), run_portably)
-    with interruptible(), quiet_beam():
+    quiet_beam()
+    with interruptible():
         return run(graph, build, [*flags, f"--runner={runner}"])

@@ -4,7 +4,7 @@ import os
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 
 import apache_beam as beam
 import grpc
@@ -57,18 +57,17 @@ def _run(graph: Graph, build: Build, options: PipelineOptions) -> Counter[str]:
                 stack.enter_context(shipped(build, options))
         elif environment != "LOOPBACK" and storage.is_local(build.root):
             stack.enter_context(_mount_check(pipeline, build.root))
-        return _finish(pipeline)
+        return _finish(pipeline, portable.job_endpoint)
 
 
-def _finish(pipeline: beam.Pipeline) -> Counter[str]:
+def _finish(pipeline: beam.Pipeline, job_endpoint: str | None) -> Counter[str]:
     result = None
     try:
         result = pipeline.run()
         result.wait_until_finish()
     except KeyboardInterrupt:
-        if result:
-            with suppress(grpc.RpcError):  # a job server that Beam started has already been ended
-                result.cancel()
+        if result and job_endpoint:  # a job server that Beam started has already been ended
+            result.cancel()
         raise
     except (grpc.RpcError, grpc.FutureTimeoutError) as error:
         raise BuildError(f"the job service failed, or does not answer: {error!r}") from None

@@ -26,6 +26,7 @@ _NO_NEWS = re.compile(
     r"clipmill\.errors\.|\n\tat |^Really (start|destroy)ing service|^Waiting for grpc channel"
     r"|\.whl package .*clipmill-"  # that any wheel might not suit the workers: ours is pure Python
 )
+_NO_POOL = "\nDoes Beam's worker pool run beside each worker, at the address in --environment_config?"
 _JAVA_FRAMES = re.compile(r"^\t(at |\.\.\. \d+ more).*\n?", re.MULTILINE)
 
 
@@ -50,18 +51,15 @@ def failure(report: str) -> ClipmillError:
     if ours := _OUR_ERROR.search(report):
         error: ClipmillError = getattr(errors, ours[1], BuildError)(ours[2])
         return error
-    return BuildError(f"the job failed: {_JAVA_FRAMES.sub('', report).strip()}")
+    advice = _NO_POOL if "java.net.ConnectException" in report else ""
+    return BuildError(f"the job failed: {_JAVA_FRAMES.sub('', report).strip()}{advice}")
 
 
-@contextmanager
-def quiet_beam() -> Iterator[None]:
+def quiet_beam() -> None:
     """Keeps Beam's warnings, but not its chatter, nor the stack traces of what `failure` will report."""
     logging.basicConfig()
-    with ExitStack() as stack:
-        for handler in logging.getLogger().handlers:
-            handler.addFilter(_is_news)
-            stack.callback(handler.removeFilter, _is_news)
-        yield
+    for handler in logging.getLogger().handlers:
+        handler.addFilter(_is_news)
 
 
 def _is_news(record: logging.LogRecord) -> bool:

@@ -109,3 +109,7 @@ def test_workers_that_do_not_share_the_output_fail_the_job(tmp_path):
         RecipeError, match=f"--output is the local path {tmp_path}, which a worker does not share"
     ):
         pipeline.run()  # the marker is gone, as it is for a worker without the mount
+
+
+def test_a_refused_connection_points_to_the_worker_pool():
+    assert "--environment_config" in str(failure("java.net.ConnectException: Connection refused"))
