@@ -12,6 +12,7 @@ from clipmill.building.committing import ROWS_A_PART, Contents, commit_dataset, 
 from clipmill.building.outcome import RejectionCensus, order_of
 from clipmill.building.recalling import committed_probes
 from clipmill.building.sources import Probe, probes_table
+from clipmill.building.staging import Staging
 from clipmill.dataset.tables import rejects_table, to_parquet
 from clipmill.hashing import digest
 from clipmill.samples import Sample
@@ -34,9 +35,19 @@ class CommitDataset(BuildStep):
         ) | beam.Flatten()
         census = rejections | "Sum rejections" >> beam.CombineGlobally(Census(RejectionCensus))
         row_count = AsSingleton(rows | beam.combiners.Count.Globally())
-        return contents | "Commit" >> beam.ParDo(
+        commit = contents | "Commit" >> beam.ParDo(
             Reporting(_commit), AsSingleton(census), row_count, AsIter(parts), build
         )
+        return commit | _ClearStaging(build)
+
+
+class _ClearStaging(BuildStep):
+    def expand(self, commit: PCollection) -> PCollection:
+        root = self.build.root
+        if self.build.on_cluster:  # a file or two for each video is too many for one worker
+            folders = commit | beam.FlatMap(_staged_folders, root) | beam.Reshuffle()
+            commit = after(commit, folders | beam.FlatMapTuple(_clear_folder))
+        return commit | beam.Map(_clear_rest, root)
 
 
 class _WriteIndex(BuildStep):
@@ -110,3 +121,18 @@ def _commit(
     contents: Contents, census: RejectionCensus, rows: int, parts: Iterable[str], build: Build
 ) -> Iterator[Any]:
     yield commit_dataset(contents, census, rows, parts, build).to_json()
+
+
+def _staged_folders(commit: dict[str, Any], root: str) -> list[tuple[Staging, str]]:
+    staging = Staging(root, commit["commit"])
+    return [(staging, folder) for folder in staging.folders()]
+
+
+def _clear_folder(staging: Staging, folder: str) -> tuple[()]:
+    staging.clear(folder)
+    return ()
+
+
+def _clear_rest(commit: dict[str, Any], root: str) -> dict[str, Any]:
+    Staging(root, commit["commit"]).clear()
+    return commit

@@ -1,4 +1,4 @@
-"""Writes a commit's tables, then the commit, then clears what led to it."""
+"""Writes a commit's tables, then the commit."""
 
 import contextlib
 import platform
@@ -124,7 +124,6 @@ def commit_dataset(
     _update_head(build.staging)
     settle_claims(staging)
     storage.store_for(build.root).delete(staging.uri(NOTE))
-    staging.clear()
     return commit
 
 

@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from clipmill import storage
@@ -95,20 +96,22 @@ class Staging:
             return pack.moved_to(name)
         return Pack.from_table(self._read_table(self.uri(name)), name)
 
-    def clear(self) -> None:
+    def folders(self) -> list[str]:
+        """Those that hold this commit's work, so that many workers can share the clearing."""
+        return [
+            f"{self._folder}/{kind}/{number:02x}" for kind in ("probes", "packs") for number in range(256)
+        ]
+
+    def clear(self, under: str = "staging") -> None:
         """Deletes the work for this commit and earlier ones, and no other file."""
         store, start = storage.store_for(self.root), len(self.uri(""))
-        names = (
-            (file.uri, _STAGED_NAME.fullmatch(file.uri[start:])) for file in store.list(self.uri("staging"))
-        )
+        names = ((file.uri, _STAGED_NAME.fullmatch(file.uri[start:])) for file in store.list(self.uri(under)))
+        done = (uri for uri, name in names if name and int(name[1]) <= self.commit)
         with ThreadPoolExecutor(16) as threads:
-            list(
-                threads.map(
-                    store.delete, [uri for uri, name in names if name and int(name[1]) <= self.commit]
-                )
-            )
+            while some := list(islice(done, 1000)):
+                list(threads.map(store.delete, some))
         if storage.is_local(self.root):
-            for folder, _, _ in os.walk(self.uri("staging"), topdown=False):
+            for folder, _, _ in os.walk(self.uri(under), topdown=False):
                 if re.fullmatch(r"staging(/(claims|commit_\d+)(/.*)?)?", folder[start:]):
                     with contextlib.suppress(OSError):  # not empty
                         os.rmdir(folder)

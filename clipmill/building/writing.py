@@ -1,8 +1,11 @@
 """Writes a shard by copying byte ranges, checking each on the way."""
 
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import BinaryIO
 
 from clipmill import storage
@@ -16,6 +19,7 @@ from clipmill.errors import BuildError
 from clipmill.samples import Member, Sample
 
 _WRITE_BACK_BYTES = 8 * 2**20
+_FETCH_THREADS, _FETCH_AHEAD_BYTES = 16, 16 * 2**20
 
 
 def write_shard(name: str, samples: Sequence[Sample], build: Build) -> list[Sample]:
@@ -42,25 +46,49 @@ def lay_out(name: str, samples: Sequence[Sample]) -> Iterator[Sample]:
 
 
 def _write(name: str, samples: Sequence[Sample], build: Build) -> bool:
+    is_local = storage.is_local(build.root)
+    entries = (entry for sample in samples for entry in _entries(sample, build))
     with build.staging.scratch() as path:
         with open(path, "wb", buffering=2**16) as file:
             written_back = 0
-            for sample in samples:
-                _write_sample(file, sample, build)
-                if storage.is_local(build.root) and file.tell() - written_back > _WRITE_BACK_BYTES:
+            for entry in entries if is_local else _fetched_ahead(entries):
+                file.writelines(
+                    chain([tar.header(entry.name, entry.size)], entry.pieces, [tar.padding(entry.size)])
+                )
+                if is_local and file.tell() - written_back > _WRITE_BACK_BYTES:
                     written_back = _write_back(file)
             file.write(tar.END)
             tally.add(bytes_written=file.tell())
         return build.staging.publish(path, name)
 
 
-def _write_sample(file: BinaryIO, sample: Sample, build: Build) -> None:
+@dataclass(frozen=True)
+class _Entry:
+    name: str
+    size: int
+    pieces: Iterable[bytes]  # read only when iterated
+
+
+def _entries(sample: Sample, build: Build) -> Iterator[_Entry]:
     small = annotations(sample, captions=build.recipe.payloads.captions_in_shards)
     for ending, member in sorted(sample.members.items()):
         name = f"{sample.clip.key}.{ending}"
-        file.write(tar.header(name, member.size))
-        file.writelines([small[ending]] if ending in small else _copy(member, name, build))
-        file.write(tar.padding(member.size))
+        yield _Entry(name, member.size, [small[ending]] if ending in small else _copy(member, name, build))
+
+
+def _fetched_ahead(entries: Iterable[_Entry]) -> Iterator[_Entry]:
+    """One request at a time would leave a shard waiting on an object store's latency."""
+
+    def fetch(entry: _Entry) -> _Entry:
+        return replace(entry, pieces=list(entry.pieces)) if entry.size <= _FETCH_AHEAD_BYTES else entry
+
+    with ThreadPoolExecutor(_FETCH_THREADS) as threads:
+        waiting: deque[Future[_Entry]] = deque()
+        for entry in entries:
+            waiting.append(threads.submit(fetch, entry))
+            if len(waiting) > 3 * _FETCH_THREADS:  # about one member in three is fetched, not made
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)
 
 
 def _copy(member: Member, name: str, build: Build) -> Iterator[bytes]:

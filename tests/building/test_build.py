@@ -18,8 +18,9 @@ import clipmill
 from clipmill import limits
 from clipmill.dataset.decoding import VIDEO_MEMBERS
 from clipmill.planning import segments
+from pipelines.graph import build_dataset
 from pipelines.summary import shard_pattern
-from tests.builds import build, clips_shown, manifest, reasons, shard_bytes, tar_members
+from tests.builds import build, clips_shown, files_in, manifest, reasons, shard_bytes, tar_members
 from tests.videos import cut_short, frame_numbers, numbered_frame, numbered_video, remux
 from transforms import (
     AssignShards,
@@ -255,3 +256,11 @@ def test_the_transforms_work_in_a_users_own_pipeline(videos, tmp_path):
         written = samples | AssignShards(job) | WriteShards(job)
         (written, rows, (malformed, unreadable, failed) | beam.Flatten(), probes) | CommitDataset(job)
     assert clips_shown(clipmill.open_dataset(tmp_path)) == {"dogs/a.v1.mp4": [[200, 201, 202, 203]]}
+
+
+def test_the_graph_for_clusters_gives_the_same_dataset(dataset, videos, tmp_path):
+    recipe = clipmill.Recipe.parse(input=videos, output=tmp_path, **RECIPE, label_column="folder")
+    with beam.Pipeline(runner="FnApiRunner") as root:
+        build_dataset(root, clipmill.Build.prepare(recipe, on_cluster=True))
+    assert clipmill.open_dataset(tmp_path).info == dataset.info
+    assert files_in(tmp_path).keys() == files_in(dataset.uri).keys()

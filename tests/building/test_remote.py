@@ -68,3 +68,16 @@ def test_a_troubled_web_server_and_its_secrets(local, tmp_path, web_server, caps
 
     served = web_server.put_folder("dataset", local / "out")
     assert clips_shown(clipmill.open_dataset(served)) == SHOWN
+
+
+def test_requests_are_five_a_video_four_a_pack_and_one_a_member(tmp_path, s3_bucket, s3_server):
+    """`docs/speed.md` gives these counts."""
+    numbered_video(tmp_path / "videos/a.mp4", 12)
+    upload(tmp_path / "videos", f"{s3_bucket}/videos", tmp_path)
+    before = len(s3_server.requests)
+    dataset = build(
+        manifest(tmp_path / "m.jsonl", {"path": f"{s3_bucket}/videos/a.mp4"}), f"{s3_bucket}/out", **RECIPE
+    )
+    targets = [request.target for request in s3_server.requests[before:]]
+    assert sum("/videos/" in target or "/commit_1/probes/" in target for target in targets) == 5
+    assert sum("/commit_1/packs/" in target for target in targets) == 4 + len(dataset) == 7
