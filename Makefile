@@ -21,7 +21,9 @@ install: $(VENV)/.dev
 
 demo: $(VENV)/.base
 	$(BIN)/python examples/make_videos.py demo/videos
-	$(BIN)/clipmill build --input demo/videos --output demo/dataset --fps 8 --frames 16 --size 256x256
+	$(BIN)/clipmill build --input demo/videos --output demo/dataset --fps 8 --frames 16 --size 256x256 \
+		--label_column folder --scenes --dedup --min_motion 0.1
+	$(BIN)/clipmill report demo/dataset --output demo/report.html
 
 lint: install
 	$(BIN)/ruff check .

@@ -60,7 +60,9 @@ def test_the_demo_and_the_examples_that_read_it(tmp_path):
         return subprocess.run(arguments, cwd=tmp_path, check=True, stdout=subprocess.PIPE, text=True).stdout
 
     call([sys.executable, ROOT / "examples/make_videos.py", "demo/videos"])
-    (flags,) = re.findall(r"/clipmill (build --input demo.*)", (ROOT / "Makefile").read_text())
+    (flags,) = re.findall(
+        r"/clipmill (build --input demo.*)", (ROOT / "Makefile").read_text().replace("\\\n", "")
+    )
     assert "Committed" in call(command(*flags.split()))
     examples = [block for page in PAGES for block in blocks(page, "python") if '"demo/' in block]
     assert len(examples) >= 3
