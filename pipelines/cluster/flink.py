@@ -6,7 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import requests
-from apache_beam.options.pipeline_options import FlinkRunnerOptions, JobServerOptions, PipelineOptions
+from apache_beam.options.pipeline_options import (
+    FlinkRunnerOptions,
+    JobServerOptions,
+    PipelineOptions,
+)
 
 from clipmill import storage
 from clipmill.errors import BuildError, RecipeError
@@ -26,12 +30,12 @@ def flink_options(flags: Sequence[str]) -> PipelineOptions:
     defaults = [
         f"--flink_version={_version_of(master) if master else _EMBEDDED_VERSION}",
         f"--job_name=clipmill-{uuid.uuid4().hex[:12]}",
-        # By default a worker process is ended whenever it is idle, and the next stage starts another.
-        "--environment_cache_millis=60000",
         # That list of packages is a staged file, which TaskManagers would look for on a shared disk.
         "--experiments=disable_logging_submission_environment",
         *(f"--job_server_jvm_properties={flag}" for flag in _OPENS),
     ]
+    if not master:
+        defaults.append("--environment_type=LOOPBACK")
     return PipelineOptions([*defaults, *flags])
 
 

@@ -29,13 +29,10 @@ _MOUNT_CHECKS = 256  # enough to meet most workers of a large cluster
 
 def run_on_flink(graph: Graph, build: Build, flags: Sequence[str]) -> Counter[str]:
     options = flink_options(flags)
-    master, portable = master_url(options), options.view_as(PortableOptions)
-    if not master:
-        portable.environment_type = portable.environment_type or "LOOPBACK"
     try:
         return _run(graph, build, options)
     except KeyboardInterrupt:
-        if master:
+        if master := master_url(options):
             cancel_jobs(master, options.view_as(GoogleCloudOptions).job_name)
         raise
 
