@@ -6,6 +6,7 @@ torchrun --nproc_per_node 2 examples/train.py DATASET --checkpoint run.pt --step
 import argparse
 import os
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -35,7 +36,7 @@ def train(options: argparse.Namespace) -> None:
     channels = len(dataset[0]["latent"])
     model = DistributedDataParallel(torch.nn.Conv3d(channels, channels, 3, padding=1))
     optimizer = torch.optim.AdamW(model.parameters())
-    parts = {"model": model, "optimizer": optimizer, "loader": loader}
+    parts: dict[str, Any] = {"model": model, "optimizer": optimizer, "loader": loader}
 
     step = 0
     if options.checkpoint.exists():

@@ -94,8 +94,9 @@ class Fetcher:
     def read(self, piece: Piece) -> Data:
         if piece not in self._coming and (cached := self._cached(piece)) is not None:
             return cached
-        with _found(piece):
-            data = (self._coming[piece].result() if piece in self._coming else self._download([piece]))[piece]
+        coming = self._coming.get(piece)
+        with _found(piece):  # a request that was made ahead may have failed long ago, so it is made again
+            data = (coming.result() if coming and not coming.exception() else self._download([piece]))[piece]
         if len(data) < piece.size:
             raise DamagedPiece(piece, "is cut short")
         if self._verifies and checksum(data) != piece.checksum:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from numbers import Real
@@ -10,6 +11,7 @@ from typing import Any, Literal
 import pyarrow.compute as pc
 import torch.distributed
 
+from clipmill import storage
 from clipmill.dataset.reader import Dataset, open_dataset
 from clipmill.loader.batches import Hooks, Maker, Sample
 from clipmill.loader.cache import Cache
@@ -65,7 +67,10 @@ def make_loader(
     reading = _options("reading", reading, Reading)
     cache = None if reading.cache is None else Cache(reading.cache, reading.cache_bytes)
     request = Request(_weights(datasets), Selection(filter, fraction, seed), contents, settings)
-    plan = Plan(_opened(datasets, split), request)
+    opened = _opened(datasets, split)
+    if filter is None:
+        _warn_of_splits(opened)
+    plan = Plan(opened, request)
     maker = Maker(plan.origins, contents, Hooks(transform, collate), evaluate, reading, cache)
     return Loader(plan, maker, placement)
 
@@ -96,6 +101,18 @@ def _open(place: Location, split: str | None) -> Dataset:
     if not isinstance(place, Dataset):
         return open_dataset(place, split=split)
     return place if split is None else open_dataset(place.uri, split=split, commit=place.info["commit"])
+
+
+def _warn_of_splits(datasets: Sequence[Dataset]) -> None:
+    """Training on the validation samples would look like a good result."""
+    for dataset in datasets:
+        splits = sorted({shard["split"] for shard in dataset.info["shardlist"] if shard.get("split")})
+        if dataset.split is None and len(splits) > 1:
+            warnings.warn(
+                f"{storage.redact(dataset.uri)} has the splits {', '.join(splits)}, and all are read: "
+                "choose one with split=..., or several with a filter",
+                stacklevel=3,
+            )
 
 
 def _weights(datasets: object) -> list[Fraction] | None:

@@ -17,6 +17,7 @@ PICK = np.dtype([("source", "i4"), ("row", "i8"), ("visit", "i8"), ("repeat", "?
 
 Picks = NDArray[Any]
 Buckets = Mapping[Any, Integers]  # one source's rows, by their shape in a batch
+Weights = Sequence[Fraction] | None  # None: in proportion to what each source can give
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Order(Protocol):
         """Whether any epoch draws from this bucket."""
 
 
-def make_order(sources: Sequence[Buckets], weights: Sequence[Fraction], settings: Settings) -> Order:
+def make_order(sources: Sequence[Buckets], weights: Weights, settings: Settings) -> Order:
     return (
         InOrder(sources, settings)
         if settings.evaluate
@@ -109,9 +110,10 @@ class InOrder:
 class Alternating:
     """Each batch comes from one source, whose passes follow each other without regard to epochs."""
 
-    def __init__(self, sources: Sequence[Buckets], weights: Sequence[Fraction], settings: Settings) -> None:
-        self._sources, self._weights, self._settings = sources, weights, settings
+    def __init__(self, sources: Sequence[Buckets], weights: Weights, settings: Settings) -> None:
+        self._sources, self._settings = sources, settings
         self._lengths = [sum(self._batch_count(rows) for rows in buckets.values()) for buckets in sources]
+        self._weights = weights or list(map(Fraction, self._lengths))
         self.steps = settings.steps_per_epoch or sum(self._lengths)
 
     def epoch(self, number: int) -> Epoch:
@@ -157,7 +159,7 @@ class Alternating:
 class Strict:
     """Each batch holds every source in proportion. A source makes its passes over each bucket apart."""
 
-    def __init__(self, sources: Sequence[Buckets], weights: Sequence[Fraction], settings: Settings) -> None:
+    def __init__(self, sources: Sequence[Buckets], weights: Weights, settings: Settings) -> None:
         self._shapes = [shape for shape in sources[0] if all(shape in buckets for buckets in sources)]
         check(
             bool(self._shapes),
@@ -165,8 +167,9 @@ class Strict:
             + "; ".join(", ".join(map(str, list(buckets)[:4])) for buckets in sources)
             + ". Use mixing='alternate', or give them one shape with Video(frames=..., size=...)",
         )
-        self._sources, self._weights, self._settings = sources, weights, settings
         sizes = [[len(buckets[shape]) for shape in self._shapes] for buckets in sources]
+        weights = weights or [Fraction(sum(row)) for row in sizes]
+        self._sources, self._weights, self._settings = sources, weights, settings
         parts = [[w * size / sum(row) for size in row] for w, row in zip(weights, sizes, strict=True)]
         self._shape_weights = [sum(column, Fraction()) for column in zip(*parts, strict=True)]
         self._known = 0, np.zeros((len(self._shapes), len(sources)), np.int64)

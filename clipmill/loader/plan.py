@@ -14,7 +14,7 @@ from clipmill import storage
 from clipmill.dataset.index import column
 from clipmill.dataset.reader import Dataset
 from clipmill.hashing import digest
-from clipmill.loader.contents import Contents, Shape
+from clipmill.loader.contents import LATENT_ENTRIES, Contents, Shape
 from clipmill.loader.entries import Draw
 from clipmill.loader.fetching import ADJACENT_BYTES, NEARBY_BYTES, Piece
 from clipmill.loader.options import check
@@ -53,8 +53,8 @@ class Plan:
         ]
         for source in self.sources:
             _check_lengths(source, request.settings.evaluate)
-        weights = request.weights or [Fraction(source.size - source.too_short) for source in self.sources]
-        self._order = make_order([source.buckets for source in self.sources], weights, request.settings)
+        buckets = [source.buckets for source in self.sources]
+        self._order = make_order(buckets, request.weights, request.settings)
         for number in range(len(self.sources)):
             self._check_reach(number)
         self.steps = self._order.steps
@@ -111,6 +111,8 @@ class Plan:
             else f"each is smaller than the global batch of {settings.global_batch}: lower batch_size, "
             "or fill such batches with repeats by drop_last=False"
         )
+        if len(source.buckets) > 1 and set(source.origin.members).isdisjoint(LATENT_ENTRIES):
+            cause += ". Video(frames=..., size=...) gives all clips one shape"
         examples = ", ".join(f"{shape}: {size}" for shape, size in list(lost.items())[:4])
         problem = (
             f"{source.name}: {sum(lost.values())} of {source.size} samples are never read, in {len(lost)} of "

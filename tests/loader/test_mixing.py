@@ -52,6 +52,13 @@ def test_a_list_is_weighted_by_size(plain, others):
     assert [len(set(flat(loader))) for _ in range(2)] == [35, 35]
 
 
+def test_a_list_repeats_nothing_to_make_up_for_samples_that_are_left_out(plain, bucketed):
+    with pytest.warns(UserWarning, match="never read"):
+        loader = make_loader([plain, bucketed], 11)
+    for _ in range(6):
+        assert Counter(key[0] for key in set(flat(loader))) == {"a": 22, "b": 11}
+
+
 def test_only_the_ratio_of_weights_counts_however_extreme(plain, others):
     assert keys(make_loader({plain: 3, others[0]: 1}, 2)) == keys(
         make_loader({plain: 0.75, others[0]: 0.25}, 2)

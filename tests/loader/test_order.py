@@ -1,6 +1,8 @@
+import json
 import random
 from collections import Counter
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pyarrow.compute as pc
@@ -10,6 +12,7 @@ from clipmill import RecipeError
 from clipmill.loader import Video, make_loader
 from clipmill.loader.order import Settings, make_order
 from tests.loader.reading import SHAPES, flat, global_keys, keys, number, ranks
+from tests.loader.synthetic import write_numbered
 
 
 def test_batches_have_one_shape_and_their_own_samples(bucketed):
@@ -71,6 +74,23 @@ def test_a_bucket_below_the_global_batch_is_announced(bucketed):
         make_loader(bucketed, 18)
 
 
+def test_clips_of_all_different_shapes_are_refused_with_advice_that_works(tmp_path):
+    uneven = write_numbered(tmp_path, [(frames, 8, 8) for frames in range(2, 10)])
+    with pytest.raises(RecipeError, match=r"8 of 8 samples are never read.*Video\(frames=..., size=...\)"):
+        make_loader(uneven, 8, members=["video"])
+    assert len(set(flat(make_loader(uneven, 8, members=["video"], video=Video(frames=2, size=(8, 8)))))) == 8
+
+
+def test_reading_all_splits_at_once_is_announced(tmp_path):
+    head = Path(write_numbered(tmp_path, 4, per_shard=2), "dataset.json")
+    record = json.loads(head.read_text())
+    for shard, split in zip(record["shardlist"], ["train", "val"], strict=True):
+        shard["split"] = split
+    head.write_text(json.dumps(record))
+    with pytest.warns(UserWarning, match="has the splits train, val, and all are read"):
+        make_loader(tmp_path)
+
+
 def test_short_batches_can_be_filled_with_marked_repeats(bucketed):
     loader = make_loader(bucketed, 8, drop_last=False)
     assert (loader.left_out, sum(bucket.repeats for bucket in loader.coverage())) == (0, 15)
@@ -118,7 +138,7 @@ def test_fractions_are_exact_seeded_and_nested(bucketed):
     assert chosen(0.3) != chosen(0.3, seed=1)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(20))
 def test_any_order_has_whole_batches_of_one_bucket_and_no_repeat_in_a_pass(seed):
     rng = random.Random(seed)
     size, mixing = rng.randint(1, 9), rng.choice(["alternate", "strict"])

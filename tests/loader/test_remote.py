@@ -85,6 +85,15 @@ def test_an_outage_is_retried_and_never_skipped_as_damage(web_server, url):
     assert loader.refills == 0
 
 
+def test_a_worker_asks_again_for_what_failed_before(web_server, url):
+    loader = make_loader(url, 23, num_workers=1)
+    web_server.fail(403, times=ALWAYS)
+    with pytest.raises((StorageError, OSError)):
+        list(loader)
+    web_server.recover()
+    assert len(set(flat(loader))) == 23
+
+
 def test_remote_damage_names_its_sample_and_is_not_cached(web_server, tmp_path):
     root, reading = write_numbered(tmp_path / "data", 4), Reading(cache=tmp_path / "cache")
     damage(root, "a2")

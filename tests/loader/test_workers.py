@@ -71,6 +71,7 @@ def has_beam(captions):
     return "apache_beam" in sys.modules
 
 
+@pytest.mark.slow
 def test_spawned_workers_give_the_same_batches_and_import_no_beam(large):
     options = {"reading": Reading(start_method="spawn"), "text": Text(tokenizers={"has_beam": has_beam})}
     with make_loader(large, 4, num_workers=1, **options) as loader:
