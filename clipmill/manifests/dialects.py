@@ -12,6 +12,7 @@ _JUICER_VIDEO = "<__dj__video>"
 _JUICER_END_OF_CHUNK = "<|__dj__eoc|>"
 _KINETICS_FILE = "{youtube_id}_{time_start:06d}_{time_end:06d}.mp4"
 _KINETICS_FOLDERS = ("", "{label}/", "{label:_}/", "{split}/", "{split}/{label}/", "{split}/{label:_}/")
+_MSR_VTT_FOLDERS = ("", "TrainValVideo/", "TestVideo/")
 
 
 def _as_it_is(fields: Fields) -> list[Fields]:
@@ -109,6 +110,11 @@ DIALECTS = {
         unpack=_something_class,
     ),
     "MSR-VTT": Dialect(("video_id", "video", "category", "url", "start_time", "end_time"), already_cut=True),
+    "MSR-VTT, as published": Dialect(
+        ("video_id", "sen_id", "caption"),
+        templates=tuple(folder + "{video_id}.mp4" for folder in _MSR_VTT_FOLDERS),
+        already_cut=True,
+    ),
     "HunyuanVideo": Dialect(("video_path", "raw_caption"), caption_column="caption", unpack=_hunyuan_caption),
     "Data-Juicer": Dialect(("videos", "text"), unpack=_juicer_videos),
 }

@@ -9,6 +9,7 @@ from typing import Any
 
 from clipmill.manifests.records import MAX_ROW_CHARACTERS, TOO_LONG, Record, excerpt, named
 from clipmill.manifests.text import numbered_lines
+from clipmill.manifests.wrappers import unwrap
 
 _MAX_DEPTH = 64  # far below the depth at which a batch could not be pickled
 _DECODER = json.JSONDecoder(strict=False)  # hand-edited files have real tabs and newlines in strings
@@ -18,6 +19,9 @@ _STRING_OR_SLIP = re.compile(r'("(?:[^"\\]|\\.)*+")|//[^\n]*|/\*.*?\*/|,(?=\s*[}
 
 
 def read_json_records(pieces: Iterator[str]) -> Iterator[Record]:
+    rows, pieces = unwrap(pieces, _DECODER)
+    if rows is not None:
+        return map(_record, count(1), rows)
     head = list(islice(pieces, 8))
     if not _is_one_a_line([line for piece in head if (line := piece.strip())]):
         return _item_records(_Window(chain(head, pieces)))

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from clipmill.rows import WHOLE_VIDEO, Span
@@ -62,3 +64,20 @@ def test_hunyuan_lists_json_files(rows, write):
     write("a.json", '{\n"video_path": "a.mp4",\n"raw_caption": {"long caption": "A dog"}\n}')
     row, rejection = rows(write("m.list", "a.json\nb.json\n"))
     assert (row.source_id, row.captions, rejection.reason) == ("a.mp4", ("A dog",), "missing")
+
+
+@pytest.mark.parametrize("folder", ["", "TrainValVideo/"])
+def test_msr_vtt_as_published_joins_its_sentences_and_reads_no_youtube_span(rows, write, folder):
+    source = {"category": 9, "url": "https://example.invalid/watch", "start time": 137.7, "end time": 149.4}
+    videos = [source | {"video_id": f"video{n}", "split": "train", "id": n} for n in range(2)]
+    sentences = [
+        {"caption": f"c{n}", "video_id": f"video{v}", "sen_id": n} for n, v in enumerate([1, 0, 1, 7])
+    ]
+    files = [write(f"{folder}video{n}.mp4") for n in (0, 1, 7)]
+    found = rows(write("m.json", json.dumps({"info": {}, "videos": videos, "sentences": sentences})))
+    assert [(row.uri, row.source_id, row.captions, row.span) for row in found] == [
+        (files[0], "video0", ("c1",), WHOLE_VIDEO),
+        (files[1], "video1", ("c0", "c2"), WHOLE_VIDEO),
+        (files[2], "video7", ("c3",), WHOLE_VIDEO),
+    ]
+    assert found[0].meta["split"] == "train"

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from clipmill.errors import RecipeError
+from clipmill.manifests import wrappers
 from clipmill.rejections import Reason, Rejection
 from clipmill.rows import Span
 
@@ -107,7 +108,7 @@ def test_parquet_keeps_types(rows, write, pack):
 
 
 @pytest.mark.parametrize(
-    "content", ["", "path\n", b"PK\x03\x04", b"PAR1", gzip.compress(CLEAN.encode())[:30]]
+    "content", ["", "path\n", b"PK\x03\x04", b"PAR1", gzip.compress(CLEAN.encode(), mtime=0)[:30]]
 )
 def test_an_empty_or_damaged_manifest_is_wrong_usage(rows, write, content):
     with pytest.raises(RecipeError, match=r"m\.csv"):
@@ -119,3 +120,41 @@ def test_credentials_stay_in_the_uri(rows, write):
     row, rejection = rows(write("m.csv", f"url,page\n{url},see {url}\n{url},1,2\n"))
     assert row.uri == url
     assert "hush" not in repr((row.source_id, row.meta, rejection))
+
+
+def long_rows(count):
+    return [{"video": f"{n}.mp4", "note": "x" * 20_000} for n in range(count)]
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize("count", [1, 75, 250])
+def test_an_object_around_one_list_gives_that_lists_rows(rows, write, count, indent):
+    document = {"version": 2, "tags": ["a"], "data": long_rows(count), "info": {"year": 2024}}
+    found = rows(write("m.json", json.dumps(document, indent=indent)))
+    assert [(row.number, row.source_id) for row in found] == [(n + 1, f"{n}.mp4") for n in range(count)]
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_row_with_a_list_of_objects_stays_a_row(rows, write, count):
+    found = rows(write("m.jsonl", '{"video": "a.mp4", "turns": [{"path": "b.mp4"}]}\n' * count))
+    assert [row.source_id for row in found] == ["a.mp4"] * count
+
+
+def test_a_first_line_that_is_too_long_costs_that_row_only(rows, write):
+    rejection, row = rows(write("m.jsonl", json.dumps({"data": long_rows(150)}) + '\n{"video": "b.mp4"}'))
+    assert (rejection.reason, row.source_id) == (Reason.MALFORMED_ROW, "b.mp4")
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda items: json.dumps({"train": items[:1], "val": items[:1]}), "several lists.*'train', 'val'"),
+        (lambda items: json.dumps({item["video"]: item for item in items}), "no list of rows"),
+        (lambda items: json.dumps({"data": items})[:-9], "not valid JSON"),
+        (lambda items: json.dumps({"data": items * 2}), "over 4,000,000 characters.*JSON Lines"),
+    ],
+)
+def test_other_json_objects_are_refused_whole(rows, write, monkeypatch, make, message):
+    monkeypatch.setattr(wrappers, "MAX_CHARACTERS", 4_000_000)
+    with pytest.raises(RecipeError, match=message):
+        rows(write("m.json", make(long_rows(150))))
