@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from queue import SimpleQueue
@@ -34,6 +34,7 @@ class ClipEncoder:
         self._replicas = Replicas(partial(ClipModels, models))
         self._limits: dict[tuple[Device, tuple[int, ...]], BatchLimit] = {}
         self._waiting: list[_Job] = []
+        self._is_closed = False
         self._queue_changed = threading.Condition()
         self._free_lanes: SimpleQueue[Device] = SimpleQueue()
         for lane in range(max(device.lanes for device in self._devices)):
@@ -51,19 +52,29 @@ class ClipEncoder:
         job = _Job(pixels, Future())
         with self._queue_changed:
             self._queue_changed.wait_for(self._has_room)
+            if self._is_closed:
+                raise CancelledError
             self._waiting.append(job)
         self._threads.submit(self._encode_next_batch)
         return job.result
 
     def release(self) -> None:
         """Cancels the queued clips, waits for the running ones and frees the models. It can be used again."""
+        self._cancel_waiting()
+        self._replicas.unload()
+
+    def close(self) -> None:
+        """Cancels the queued clips, and all that come later."""
+        self._is_closed = True
+        self._cancel_waiting()
+
+    def _cancel_waiting(self) -> None:
         with self._queue_changed:
             abandoned, self._waiting = self._waiting, []
             self._queue_changed.notify_all()
         for job in abandoned:
             job.result.cancel()
             job.result.set_running_or_notify_cancel()  # wakes `concurrent.futures.wait`
-        self._replicas.unload()
 
     def _check(self, pixels: NDArray[np.uint8]) -> None:
         if pixels.dtype != np.uint8 or pixels.ndim != 4 or pixels.shape[3] != 3 or not pixels.size:
@@ -146,4 +157,6 @@ def clip_encoder(models: Models) -> ClipEncoder:
     with _encoders_lock:
         if models not in _encoders:
             _encoders[models] = ClipEncoder(models)
+            # Python joins threads before `atexit` runs, so a failed build would first encode its whole queue.
+            threading._register_atexit(_encoders[models].close)  # type: ignore[attr-defined]
         return _encoders[models]

@@ -1,18 +1,20 @@
 """The queue in front of the models: batching, back-pressure, devices and failures."""
 
+import subprocess
+import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor, TimeoutError, wait
+from concurrent.futures import CancelledError, ThreadPoolExecutor, TimeoutError, wait
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
 from clipmill.errors import BuildError, RecipeError
-from clipmill.latents import clips
+from clipmill.latents import clips, normalise
 from clipmill.latents.captions import TextEncoder
 from clipmill.latents.clips import ClipEncoder, clip_encoder
 from clipmill.latents.devices import Device
-from clipmill.latents.spec import normalise
 from clipmill.rejections import Reason, Rejected
 from tests.latents import plugin
 from tests.latents.models import as_video, random_clip, reference_latent
@@ -143,6 +145,39 @@ def test_cancelled_and_released_clips_are_not_encoded(gate):
     assert abandoned.cancelled()
     assert encoder.submit(random_clip(4)).result(30)
     assert (gate.batches, len(plugin.loads)) == ([(1, 1), (1, 4)], 2)
+
+
+def test_closing_frees_those_who_wait_for_room_or_for_a_result(gate, monkeypatch):
+    monkeypatch.setattr(clips, "QUEUED_CLIPS_PER_DEVICE", 1)
+    encoder, pixels = ClipEncoder(describe(SCRIPTED)), random_clip(1, 2, 2)
+    gate.hold(encoder)
+    queued = encoder.submit(pixels)
+    with ThreadPoolExecutor(1) as thread:
+        blocked = thread.submit(encoder.submit, pixels)
+        encoder.close()
+        assert isinstance(blocked.exception(30), CancelledError)
+    assert queued.cancelled()
+
+
+FAILS_WITH_A_QUEUE = """
+import sys, threading, numpy
+from clipmill.latents.clips import clip_encoder
+from tests.latents import plugin, running
+entered, opened = threading.Event(), threading.Event()
+plugin.script = lambda video: (print("encoded"), entered.set(), opened.wait(20), opened.set(), video)[-1]
+encoder = clip_encoder(running.describe("tests.latents.plugin:scripted"))
+futures = [encoder.submit(numpy.zeros((1, 2, 2, 3), "uint8")) for _ in range(5)]
+futures[-1].add_done_callback(lambda _: opened.set())
+entered.wait()
+sys.exit(1)
+"""
+
+
+@pytest.mark.slow
+def test_a_failed_process_exits_without_encoding_its_queue():
+    command = [sys.executable, "-c", FAILS_WITH_A_QUEUE]
+    run = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2], check=False)
+    assert (run.returncode, run.stdout) == (1, "encoded\n")
 
 
 def test_devices_work_at_once_with_one_model_each(gate):
