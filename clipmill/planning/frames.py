@@ -110,7 +110,8 @@ def _between(timeline: Timeline, start: Fraction, end: Fraction) -> Integers:
 def _resample(timeline: Timeline, start: Fraction, end: Fraction, fps: Fraction) -> Integers:
     """The frame on screen at each `start + k / fps`, in exact arithmetic."""
     count = math.ceil((end - start) * fps)
-    limits.check(count, limits.FRAMES_A_SPAN, "output frames")
+    plausible = max(100_000, 100 * len(timeline))  # any more would come from one wild timestamp
+    limits.check(count, min(limits.FRAMES_A_SPAN, plausible), "output frames")
     first, step = (start + ROUNDING_SECONDS) / timeline.tick_seconds, 1 / (fps * timeline.tick_seconds)
     scale = math.lcm(first.denominator, step.denominator)
     scaled = range(int(first * scale), int((first + count * step) * scale), int(step * scale))

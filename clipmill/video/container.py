@@ -7,7 +7,7 @@ from typing import cast
 
 import av
 from av.codec.hwaccel import HWAccel
-from av.container import InputContainer
+from av.container import Container, InputContainer
 from av.stream import Discard, Disposition
 from av.video.stream import VideoStream
 
@@ -48,6 +48,11 @@ def open_video(path: str, *, quick: bool = False, hwaccel: HWAccel | None = None
 
 def container_of(stream: VideoStream) -> InputContainer:
     return cast(InputContainer, stream.container)
+
+
+def is_photo(container: Container) -> bool:
+    """HEIC and AVIF, which are MP4 files of their own brands."""
+    return container.metadata.get("major_brand") in ("avif", "avis", "heic", "heix", "mif1", "msf1")
 
 
 def packets_of(stream: VideoStream) -> Iterator["av.Packet[VideoStream]"]:
@@ -94,8 +99,14 @@ def _first_video_stream(container: InputContainer) -> VideoStream:
     if not streams:
         kinds = ", ".join(sorted({stream.type for stream in container.streams if stream.type != "video"}))
         raise Rejected(Reason.NO_VIDEO_STREAM, f"the file holds only {kinds or 'a header'}")
-    if streams[0].codec_context is None:
+    stream = streams[0]
+    if is_photo(container):  # an animated one starts with its cover
+        stream = max(streams, key=lambda found: found.frames)
+        if stream.disposition & Disposition.dependent:
+            raise Rejected(Reason.UNREADABLE, "the photo is stored in tiles: convert it to JPEG or PNG")
+    if stream.codec_context is None:
         raise Rejected(Reason.UNREADABLE, "FFmpeg has no decoder for the video's codec")
-    context = streams[0].codec_context
-    limits.check(context.width * context.height, limits.PIXELS_A_FRAME, "pixels a frame")
-    return streams[0]
+    limits.check(
+        stream.codec_context.width * stream.codec_context.height, limits.PIXELS_A_FRAME, "pixels a frame"
+    )
+    return stream

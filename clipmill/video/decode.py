@@ -67,6 +67,8 @@ def _decode_packet(
 
 
 def _damage(frame: int, cause: str, rest: Packets) -> Rejected:
+    if not frame:
+        return Rejected(Reason.UNREADABLE, f"its first frame cannot be decoded: {cause}")
     try:
         at_the_end = next(rest, None) is None
     except av.FFmpegError:

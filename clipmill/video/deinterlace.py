@@ -5,7 +5,7 @@ from itertools import groupby
 
 import av
 
-from clipmill.video.filters import Chain, kind_of
+from clipmill.video.filters import Chain, converting, kind_of
 
 
 def deinterlace(frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFrame]:
@@ -13,8 +13,10 @@ def deinterlace(frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFrame]:
     for _, alike in groupby(frames, kind_of):
         chain = None
         for number, frame in enumerate(alike):
-            chain = chain or Chain(frame, [("bwdif", "mode=send_frame:deint=interlaced")])
             frame.pts = number
-            yield from chain.feed(frame)
+            with converting(frame):
+                chain = chain or Chain(frame, [("bwdif", "mode=send_frame:deint=interlaced")])
+                ready = list(chain.feed(frame))
+            yield from ready
         if chain:
             yield from chain.feed(None)

@@ -10,6 +10,11 @@ from clipmill.rejections import Reason, Rejected
 
 Step = tuple[str, str]  # a filter's name and arguments
 
+_UNTAGGED, _BT2020 = 2, 9  # all as H.273 numbers them
+_MATRICES = {0, 1, 2, 4, 5, 6, 7, 9}
+_TRANSFERS = {1, 2, *range(4, 9), *range(11, 19)}
+_PRIMARIES = {1, 2, *range(4, 13), 22}
+
 
 def kind_of(frame: av.VideoFrame) -> tuple[object, ...]:
     """Frames of different kinds need different chains."""
@@ -27,8 +32,20 @@ def converting(frame: av.VideoFrame) -> Iterator[None]:
         ) from None
 
 
+def _with_known_colours(frame: av.VideoFrame) -> av.VideoFrame:
+    """swscale refuses the reserved and logarithmic tags that some cameras write. Players pass over them."""
+    if frame.colorspace not in _MATRICES:
+        frame.colorspace = _BT2020 if frame.colorspace == _BT2020 + 1 else _UNTAGGED
+    if frame.color_trc not in _TRANSFERS:
+        frame.color_trc = _UNTAGGED
+    if frame.color_primaries not in _PRIMARIES:
+        frame.color_primaries = _UNTAGGED
+    return frame
+
+
 class Chain:
     def __init__(self, like: av.VideoFrame, steps: Sequence[Step]) -> None:
+        like = _with_known_colours(like)
         self._graph = av.filter.Graph()
         self._graph.threads = 1
         source = self._graph.add(
@@ -41,12 +58,12 @@ class Chain:
 
     def __call__(self, frame: av.VideoFrame) -> av.VideoFrame:
         """For chains that answer each frame at once."""
-        self._graph.vpush(frame)
+        self._graph.vpush(_with_known_colours(frame))
         return self._graph.vpull()
 
     def feed(self, frame: av.VideoFrame | None) -> Iterator[av.VideoFrame]:
         """The frames that are ready after this one; None ends the stream."""
-        self._graph.vpush(frame)
+        self._graph.vpush(frame and _with_known_colours(frame))
         while True:
             try:
                 yield self._graph.vpull()

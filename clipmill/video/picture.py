@@ -16,8 +16,7 @@ from clipmill.video.tonemap import HLG, PQ, tone_map
 Layout = Literal["rgb", "yuv"]
 Crop = tuple[int, int, int, int]  # width, height, left, top
 
-_BT709, _UNTAGGED, _BT470, _BT601, _BT2020 = 1, 2, 5, 6, 9  # matrices, as H.273 numbers them
-_SCALER_MATRICES = {0, _BT709, _UNTAGGED, 4, _BT470, _BT601, 7, _BT2020}
+_BT709, _UNTAGGED, _BT470, _BT601 = 1, 2, 5, 6  # matrices, as H.273 numbers them
 
 # By angle and mirroring: the filters, and the stored axes that come out reversed.
 _TURNS: dict[tuple[float, bool], tuple[list[Step], str]] = {
@@ -43,8 +42,6 @@ class Converter:
         self._chains: dict[tuple[object, ...], Chain] = {}
 
     def __call__(self, frame: av.VideoFrame) -> av.VideoFrame:
-        if frame.colorspace not in _SCALER_MATRICES:  # cameras write reserved numbers, which swscale refuses
-            frame.colorspace = _BT2020 if frame.colorspace == _BT2020 + 1 else _UNTAGGED
         if frame.color_trc not in (PQ, HLG):
             return self._fit(frame, self._geometry_of(frame), self._format)
         signal = self._fit(frame, self._geometry_of(frame), "gbrp16le").to_ndarray().astype(np.uint16)

@@ -15,7 +15,7 @@ from av.video.stream import VideoStream
 from clipmill import limits
 from clipmill.rejections import Reason, Rejected
 from clipmill.video.codecs import shortcuts_for
-from clipmill.video.container import IMAGE_FORMATS, container_of, open_video, packets_of
+from clipmill.video.container import IMAGE_FORMATS, container_of, is_photo, open_video, packets_of
 from clipmill.video.decode import decode_all, decode_frames
 from clipmill.video.info import Geometry, PacketMap, ProbeMismatch, VideoInfo
 from clipmill.video.last_frame import check_last_hevc_frame
@@ -24,7 +24,6 @@ from clipmill.video.truncation import check_complete, ends_unmarked
 
 _BROADCAST_FORMATS = {"mpeg", "mpegts"}
 _CLOCK_BREAK_SECONDS = 10  # in those, FFmpeg and players take a longer gap for a jump of the clock
-_PHOTOS = {"avif", "heic", "heix", "mif1"}  # MP4 brands
 
 
 def probe(path: str, *, by_decoding: bool = False) -> VideoInfo:
@@ -139,9 +138,7 @@ def _describe(path: str, stream: VideoStream, first: av.VideoFrame, timeline: Ti
     kind = stream.container.format.name
     if stream.codec.canonical_name == "hevc" and ends_unmarked(kind):
         check_last_hevc_frame(path)
-    is_image = (
-        kind in IMAGE_FORMATS or kind == "gif" or stream.container.metadata.get("major_brand") in _PHOTOS
-    )
+    is_image = kind in IMAGE_FORMATS or kind == "gif" or is_photo(stream.container)
     same_size = (first.width, first.height) == (stream.codec_context.width, stream.codec_context.height)
     pixel_aspect = stream.sample_aspect_ratio or (
         stream.codec_context.sample_aspect_ratio if same_size else None

@@ -25,13 +25,20 @@ def check_complete(path: str) -> None:
     if size < 16:
         return
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        needed = next((measure(data) for magic, measure in _FORMATS if magic.match(data[:400])), size)
+        needed = _declared_bytes(data)
         if needed == _ASK_THE_INDEX:
             needed = _end_of_samples(path)
     if needed > size:
         raise Rejected(
             Reason.TRUNCATED, f"the file has {size:,} bytes, and its container needs at least {needed:,}"
         )
+
+
+def _declared_bytes(data: Data) -> int:
+    try:
+        return next((measure(data) for magic, measure in _FORMATS if magic.match(data[:400])), 0)
+    except (IndexError, ValueError, OverflowError, TypeError):  # nonsense in a header is for FFmpeg to judge
+        return 0
 
 
 def ends_unmarked(format_name: str) -> bool:
@@ -180,7 +187,7 @@ def _gif(data: Data) -> int:
         while position < len(data) and data[position]:
             position += data[position] + 1
         position += 1
-    return position + 1  # the trailer
+    return position  # many whole files lack the trailer byte
 
 
 def _png(data: Data) -> int:

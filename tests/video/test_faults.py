@@ -1,5 +1,6 @@
 """Files that must be rejected, each for its own reason."""
 
+import random
 import struct
 
 import av
@@ -8,6 +9,7 @@ import pytest
 from PIL import Image
 
 from clipmill import limits
+from clipmill.building.jobs import probe_file
 from clipmill.rejections import Reason, Rejected
 from clipmill.video.probe import probe
 from tests.videos import cut_short, numbered_frame, numbered_video
@@ -124,3 +126,25 @@ def test_a_playlist_opens_nothing_else(tmp_path, web_server):
 def test_a_frame_over_the_limit_is_rejected(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "PIXELS_A_FRAME", 96 * 48 - 1)
     assert reason_for(numbered_video(tmp_path / "a.mp4")) == Reason.TOO_LARGE
+
+
+@pytest.mark.parametrize("name", CONTAINERS)
+def test_no_mangled_header_raises_anything_but_a_rejection(tmp_path, name):
+    path, chance = numbered_video(tmp_path / name, 6, **CONTAINERS[name]), random.Random(name)
+    whole, verdicts = path.read_bytes(), set()
+    for _ in range(25):
+        data = bytearray(whole[: chance.choice([len(whole), chance.randrange(len(whole))])])
+        for _ in range(3):
+            place = chance.randrange(min(len(data), 900) + 1)
+            data[place : place + 4] = chance.choice([b"\xff" * 4, bytes(4), chance.randbytes(4)])
+        path.write_bytes(data)
+        try:
+            verdicts.add(len(probe(str(path)).timeline))
+        except Rejected as fault:
+            verdicts.add(fault.reason)
+    assert verdicts & set(Reason)
+
+
+def test_a_file_that_goes_after_its_listing_is_missing(tmp_path):
+    with pytest.raises(Rejected, match="missing"):
+        probe_file(str(tmp_path / "gone.mp4"), False)

@@ -176,3 +176,13 @@ def test_a_gif_keeps_its_frames_and_delays(tmp_path):
     )
     assert frame_numbers(pictures(path)) == [0, 1, 2, 3]
     assert float(probe(str(path)).timeline.end_seconds) == pytest.approx(0.55)
+
+
+@pytest.mark.parametrize("tags", [{"color_trc": 9}, {"color_trc": 3}, {"color_primaries": 3}])
+def test_tags_that_the_scaler_refuses_are_passed_over(tmp_path, tags):
+    assert (
+        distance(
+            pictures(flat_video(tmp_path / "a.mp4", [0.5] * 3, BT709, tags=tags), size=(8, 8)), 128
+        ).max()
+        <= 2
+    )
