@@ -72,3 +72,5 @@ class Rejection:
     threshold: float | None = None
     start_seconds: float | None = None  # where one clip was rejected, not its whole row
     end_seconds: float | None = None
+    span_start_seconds: float | None = None  # of its row
+    span_end_seconds: float | None = None

@@ -1,7 +1,7 @@
 """What an input says about a video, in one shape for every kind of input."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from clipmill.records import pickled_by_position
 from clipmill.rejections import Filtered, Rejected, Rejection, Stage
@@ -41,6 +41,9 @@ class Row:
     def rejected(self, stage: Stage, fault: Rejected) -> Rejection:
         uri, detail = public_uri(self.uri), valid_utf8(fault.detail)
         measured = (fault.measure, fault.value, fault.threshold) if isinstance(fault, Filtered) else ()
-        return Rejection(
+        rejection = Rejection(
             uri, self.manifest, self.number, stage, fault.reason, detail, self.source_id, *measured
+        )
+        return replace(
+            rejection, span_start_seconds=self.span.start_seconds, span_end_seconds=self.span.end_seconds
         )

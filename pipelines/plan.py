@@ -11,7 +11,7 @@ import apache_beam as beam
 
 from clipmill.building import tally
 from clipmill.building.build import Build
-from clipmill.building.forecast import Forecast, forecast
+from clipmill.building.forecast import Forecast, forecast, foreseen_samples
 from clipmill.building.outcome import in_words, order_of, printable
 from clipmill.building.sources import Plan
 from clipmill.recipe import Recipe
@@ -19,16 +19,19 @@ from clipmill.rejections import Rejection
 from pipelines.launch import working_here
 from pipelines.runners import run_here
 from pipelines.summary import count, in_bytes
-from transforms import DropCopies, FilterRows, PlanClips, ProbeVideos, ReadManifests
+from transforms import DropCopies, FilterRows, KeepCommitted, PlanClips, ProbeVideos, ReadManifests
 from transforms.wiring import Census
 
 
 def plan_dataset(recipe: Recipe) -> dict[str, Any]:
     build = replace(Build.prepare(recipe), is_dry_run=True)
+    before = tally.totals()
     with tempfile.TemporaryDirectory() as folder, working_here(recipe):
         result = Path(folder) / "plan.json"
         run_here(lambda root: _graph(root, build, result))
         found: dict[str, Any] = json.loads(result.read_text())
+    counts = tally.totals() - before
+    found |= {"samples_dropped": counts["clips_dropped"], "needs_overwrite": bool(counts["refusals"])}
     pixels_decide = build.models.clip_members or recipe.curation.filters_clips  # a latent may not be finite
     return found | {"estimates": ["estimated_bytes", *(["clips"] if pixels_decide else [])]}
 
@@ -40,6 +43,9 @@ def plan_summary(plan: dict[str, Any]) -> Iterator[str]:
         yield f"  {bucket['clips']:>9,} of {bucket['width']}x{bucket['height']}, {count(bucket['frames'], 'frame')}"
     yield f"Would reuse {count(plan['clips_reused'], 'clip')} and decode {count(plan['videos_to_decode'], 'video')}."
     yield f"Would write about {in_bytes(plan['estimated_bytes'])} of new samples (an estimate)."
+    if plan["samples_dropped"] or plan["samples"] != plan["clips"]:
+        refusal = ", and so refuse without --append or --overwrite" if plan["needs_overwrite"] else ""
+        yield f"Would commit {count(plan['samples'], 'sample')} and drop {plan['samples_dropped']:,}{refusal}."
     if plan["rejections"]:
         yield f"Would reject {len(plan['rejections']):,}:"
     for rejection in plan["rejections"]:
@@ -53,7 +59,9 @@ def _graph(root: beam.Pipeline, build: Build, result: Path) -> None:
     plans = videos | DropCopies(build) | PlanClips(build)
     rejections = (malformed, unwanted, unreadable, plans | beam.FlatMap(_rejections)) | beam.Flatten()
     totals = plans | beam.Map(forecast, build) | beam.CombineGlobally(Census(Forecast))
-    totals | beam.Map(_write, beam.pvalue.AsList(rejections), result)
+    samples = (plans | beam.FlatMap(foreseen_samples, build), rejections) | KeepCommitted(build)
+    sample_count = beam.pvalue.AsSingleton(samples | beam.combiners.Count.Globally())
+    totals | beam.Map(_write, sample_count, beam.pvalue.AsList(rejections), result)
 
 
 def _rejections(plan: Plan) -> list[Rejection]:
@@ -61,6 +69,6 @@ def _rejections(plan: Plan) -> list[Rejection]:
     return list(plan.rejections)
 
 
-def _write(totals: Forecast, rejections: list[Rejection], result: Path) -> None:
+def _write(totals: Forecast, samples: int, rejections: list[Rejection], result: Path) -> None:
     listed = [asdict(rejection) for rejection in sorted(rejections, key=order_of)]
-    result.write_text(json.dumps(totals.to_json() | {"rejections": listed}))
+    result.write_text(json.dumps(totals.to_json() | {"samples": samples, "rejections": listed}))

@@ -9,7 +9,6 @@ from clipmill.building import tally
 from clipmill.curation.filters import filter_row
 from clipmill.manifests import Batch, merge_rows, read_batch, scan_inputs
 from clipmill.recipe import Recipe
-from clipmill.recipe.curation import Condition
 from clipmill.rejections import Rejection, Stage
 from clipmill.rows import Row
 from transforms.wiring import BuildStep, PCollection, Reporting, SplitByType, Spread
@@ -39,13 +38,13 @@ class FilterRows(BuildStep):
     """`Row`s -> (`Row`s, `Rejection`s), by `--where`."""
 
     def expand(self, rows: PCollection) -> tuple[PCollection, ...]:
-        judged = rows | beam.Map(_judge, self.build.recipe.curation.where)
+        judged = rows | beam.Map(_judge, self.build.recipe)
         split: tuple[PCollection, ...] = judged | SplitByType(Row, Rejection)
         return split
 
 
-def _judge(row: Row, conditions: tuple[Condition, ...]) -> Row | Rejection:
-    fault = filter_row(row, conditions)
+def _judge(row: Row, recipe: Recipe) -> Row | Rejection:
+    fault = filter_row(row, recipe.curation.where, bool(recipe.input.decimal_comma))
     return row.rejected(Stage.CURATE, fault) if fault else row
 
 

@@ -38,6 +38,7 @@ class Build:
     damage: Damage = field(default_factory=Damage)
     scores_identity: str | None = None  # a digest of what decides the scores, if clips are scored
     keeps_samples: bool = True  # whether the parent's samples could stand beside this build's
+    splits_anew: bool = False  # whether `--split` differs from the parent's
     on_cluster: bool = False
     is_dry_run: bool = False
     planner: Planner = plan_clips
@@ -127,7 +128,8 @@ class Build:
         if changes and self.recipe.output.append:
             message = f"--append needs the dataset's own settings, but {changes}. Use a new --output"
             raise SettingsChanged(message, changes)
-        if self.recipe.output.append and parent.recipe.get("split") != self.recipe.to_json()["split"]:
+        splits_anew = parent.recipe.get("split") != self.recipe.to_json()["split"]
+        if self.recipe.output.append and splits_anew:
             raise RecipeError(
                 "--append needs the dataset's own --split, or its samples would be split in two ways"
             )
@@ -140,6 +142,7 @@ class Build:
             parent_digest=digest(parent.files),
             damage=find_damage(self.root, parent),
             keeps_samples=not changes,
+            splits_anew=splits_anew,
         )
 
 

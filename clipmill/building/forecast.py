@@ -12,7 +12,7 @@ from clipmill.building.needs import needs_of, pack_key
 from clipmill.building.sources import Plan
 from clipmill.dataset import tar
 from clipmill.latents.spec import Models
-from clipmill.samples import Clip
+from clipmill.samples import Clip, Sample
 
 # The compressed ones are typical of natural video at the default quality; content moves them severalfold.
 _BYTES_A_PIXEL = {"npy": 3.0, "pt": 3.0, "jpgs": 0.35, "mp4": 0.05}
@@ -47,7 +47,7 @@ class Forecast:
 
 def forecast(plan: Plan, build: Build) -> Forecast:
     needs = needs_of(plan, build)
-    clips = [clip for clip in plan.clips if needs.is_stored(clip) or needs.missing(clip)]
+    clips = needs.not_yet_dropped()
     undone = {
         clip.key
         for segment, fingerprints in needs.segments()
@@ -61,6 +61,13 @@ def forecast(plan: Plan, build: Build) -> Forecast:
         estimated_bytes=sum(_sample_bytes(clip, plan, build) for clip in clips if needs.missing(clip)),
     )
     return Forecast(Counter((clip.width, clip.height, clip.num_frames) for clip in clips), counts)
+
+
+def foreseen_samples(plan: Plan, build: Build) -> list[Sample]:
+    """With no members: enough to tell which committed samples would stay."""
+    return [
+        Sample(clip, plan.video.probe.content_hash, {}) for clip in needs_of(plan, build).not_yet_dropped()
+    ]
 
 
 def _sample_bytes(clip: Clip, plan: Plan, build: Build) -> int:

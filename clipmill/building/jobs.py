@@ -1,7 +1,7 @@
 """The calls that run in the worker processes. They see local files only."""
 
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 from clipmill.building.packs import Pack, PackWriter, write_pack
 from clipmill.curation import duplicates, scenes
 from clipmill.curation.filters import filter_clip
-from clipmill.curation.scorer import load_scorer
+from clipmill.curation.scorer import run_scorer
 from clipmill.curation.scores import ClipScorer
 from clipmill.recipe.curation import CurationSettings
 from clipmill.recipe.outputs import PayloadSettings
+from clipmill.rejections import Reason, Rejected
 from clipmill.samples import Clip
 from clipmill.video.decode import decode_frames
 from clipmill.video.decord_frames import decord_frames
@@ -59,16 +60,18 @@ class Segment:
 
 
 def probe_file(path: str, by_decoding: bool) -> VideoInfo:
-    return probe(path, by_decoding=by_decoding)
+    with _reading(path):
+        return probe(path, by_decoding=by_decoding)
 
 
 def analyse_file(path: str, info: VideoInfo, names: Sequence[str]) -> dict[str, bytes]:
-    return {name: _ANALYSES[name](path, info) for name in names}
+    with _reading(path):
+        return {name: _ANALYSES[name](path, info) for name in names}
 
 
 def render_segment(segment: Segment) -> dict[str, Pack]:
     """Decodes once for all the clips and payloads."""
-    with ExitStack() as files:
+    with _reading(segment.path), ExitStack() as files:
         packs = {
             name: files.enter_context(write_pack(path, segment.decoder))
             for name, path in segment.packs.items()
@@ -77,6 +80,18 @@ def render_segment(segment: Segment) -> dict[str, Pack]:
         for place, clip in enumerate(segment.clips):
             _render_clip(place, islice(pictures, clip.num_frames), packs, segment)
     return {name: writer.pack for name, writer in packs.items()}
+
+
+@contextmanager
+def _reading(path: str) -> Iterator[None]:
+    """The source may have gone since it was listed."""
+    try:
+        yield
+    except (FileNotFoundError, PermissionError) as error:
+        if error.filename != path:
+            raise
+        reason = Reason.MISSING if isinstance(error, FileNotFoundError) else Reason.UNREADABLE
+        raise Rejected(reason, str(error.strerror)) from None
 
 
 def _render_clip(
@@ -100,7 +115,7 @@ def _render_clip(
                 add(picture[layout])
     scores = scorer.result() if SCORES in packs else {}
     if own_scorer:
-        scores["score"] = float(load_scorer(own_scorer)(whole[0].copy()))
+        scores["score"] = run_scorer(own_scorer, whole[0].copy())
     if scores:
         packs[SCORES].pack.scores[segment.fingerprints[SCORES][place]] = scores
     if segment.emits_pixels and not filter_clip(scores, segment.curation):

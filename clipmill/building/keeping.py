@@ -1,45 +1,67 @@
 """Which committed samples stay, beside those that this build's input gave."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from clipmill import storage
 from clipmill.building import tally
 from clipmill.building.build import Build
 from clipmill.errors import RecipeError
 from clipmill.rejections import Reason, Rejection, Stage
+from clipmill.rows import Span
 from clipmill.samples import Sample
 
 _LOSS_WITHOUT_OVERWRITE = 0.1
 
+ByKey = Mapping[str, Sample]
+
 
 @dataclass(frozen=True)
 class Loss:
-    committed: int
-    lost: int
+    recalled: int = 0
+    lost: int = 0
+    gained: int = 0
+    stranded: str = ""  # a source that is needed for a new member, and can no longer be read
 
 
 def reconcile(
     fresh: Iterable[Sample], committed: Iterable[Sample], rejections: Iterable[Rejection], build: Build
 ) -> Iterator[Sample | Loss]:
-    """For one `source_id`: its samples in the next commit, then how many committed ones are not among them."""
+    """For one `source_id`: its samples in the next commit, then how they differ from the committed ones."""
     old, new, faults = {s.clip.key: s for s in committed}, {s.clip.key: s for s in fresh}, list(rejections)
-    is_unreadable = any(fault.stage in (Stage.PROBE, Stage.RENDER) for fault in faults)
-    has_become_unfit = not new and any(
-        fault.stage in (Stage.PLAN, Stage.ENCODE, Stage.CURATE) for fault in faults
-    )
-    if build.keeps_samples and (is_unreadable or (build.recipe.output.append and not has_become_unfit)):
-        replanned = {sample.clip.row.span for sample in new.values()}
-        kept = {key: s for key, s in old.items() if s.clip.row.span not in replanned and _is_whole(s, build)}
-        if is_unreadable and any(fault.reason != Reason.DUPLICATE_ID for fault in faults):
-            tally.add(clips_kept_unreadable=len(kept))
-        yield from kept.values()
-    else:
-        kept = {}
+    wanted = _still_wanted(old, new, faults, build)
+    kept = {key: sample for key, sample in wanted.items() if sample.members.keys() >= set(build.clip_members)}
+    if any(_is_unreadable(fault) and fault.reason != Reason.DUPLICATE_ID for fault in faults):
+        tally.add(clips_kept_unreadable=len(kept))
+    yield from kept.values()
     for key, sample in new.items():  # the old small members tell later whether its shard can stay
         yield replace(sample, members={**old[key].members, **sample.members}) if key in old else sample
-    if old:
-        recut = sum(_is_recut(old[key], new[key]) for key in old.keys() & new.keys())
-        yield Loss(len(old), len(old.keys() - new.keys() - kept.keys()) + recut)
+    recut = sum(_is_recut(old[key], new[key]) for key in old.keys() & new.keys())
+    stranded = (s.clip.row.uri for key, s in wanted.items() if key not in kept and _is_undamaged(s, build))
+    yield Loss(
+        len(old),
+        len(old.keys() - new.keys() - kept.keys()) + recut,
+        len(new.keys() - old.keys()),
+        next(stranded, ""),
+    )
+
+
+def _still_wanted(old: ByKey, new: ByKey, faults: Sequence[Rejection], build: Build) -> ByKey:
+    """Those of an unreadable source, or of an append, unless this build has judged their span afresh."""
+    if not (build.keeps_samples and (build.recipe.output.append or any(map(_is_unreadable, faults)))):
+        return {}
+    judged = [fault for fault in faults if fault.stage in (Stage.PLAN, Stage.ENCODE, Stage.CURATE)]
+    spans = {Span(fault.span_start_seconds or 0, fault.span_end_seconds) for fault in judged}
+    spans |= {sample.clip.row.span for sample in new.values()}
+    return {key: sample for key, sample in old.items() if sample.clip.row.span not in spans}
+
+
+def _is_unreadable(fault: Rejection) -> bool:
+    return fault.stage in (Stage.PROBE, Stage.RENDER)
+
+
+def _is_undamaged(sample: Sample, build: Build) -> bool:
+    return build.parent is not None and len(sample.members) == len(build.parent.members)
 
 
 def _is_recut(old: Sample, new: Sample) -> bool:
@@ -47,22 +69,34 @@ def _is_recut(old: Sample, new: Sample) -> bool:
     return old.source_hash == new.source_hash and old.clip.frame_indices != new.clip.frame_indices
 
 
-def _is_whole(sample: Sample, build: Build) -> bool:
-    return sample.members.keys() >= set(build.clip_members)
-
-
 def total_loss(losses: Iterable[Loss]) -> Loss:
-    listed = list(losses)
-    return Loss(sum(loss.committed for loss in listed), sum(loss.lost for loss in listed))
+    total = Loss()
+    for loss in losses:
+        counts = total.recalled + loss.recalled, total.lost + loss.lost, total.gained + loss.gained
+        total = Loss(*counts, max(total.stranded, loss.stranded))
+    return total
 
 
 def check_loss(loss: Loss, build: Build) -> None:
-    if loss.lost > _LOSS_WITHOUT_OVERWRITE * loss.committed and not build.recipe.output.overwrite:
+    committed = build.parent.counts["samples"] if build.parent else 0
+    # The rows of a damaged index part are unknown. At best, the samples that seem new are those again.
+    lost = loss.lost + max(0, committed - loss.recalled - loss.gained)
+    objection = "" if build.recipe.output.overwrite else _objection(lost, committed, loss, build)
+    if objection and not build.is_dry_run:
+        raise RecipeError(f"nothing was committed, since {objection}")
+    tally.add(clips_dropped=lost, refusals=bool(objection))
+
+
+def _objection(lost: int, committed: int, loss: Loss, build: Build) -> str:
+    if loss.stranded:
+        source = storage.public_uri(loss.stranded)
+        return f"{source} cannot be read to make the new members: restore it, or add --overwrite to drop its samples"
+    if lost <= _LOSS_WITHOUT_OVERWRITE * committed:
+        return ""
+    if loss.recalled < committed:
+        keep = "every input of the dataset to mend its damaged index, or "
+    else:
         keep = (
             "" if build.recipe.output.append else "--append to keep those that the input does not list, or "
         )
-        raise RecipeError(
-            f"this build would drop {loss.lost:,} of the dataset's {loss.committed:,} samples, and nothing was "
-            f"committed: add {keep}--overwrite to drop them"
-        )
-    tally.add(clips_dropped=loss.lost)
+    return f"this build would drop {lost:,} of the dataset's {committed:,} samples: add {keep}--overwrite to drop them"

@@ -39,6 +39,9 @@ class Needs:
     def is_stored(self, clip: Clip) -> bool:
         return not self.missing(clip) and not filter_clip(self.scores.get(clip.key, {}), self.curation)
 
+    def not_yet_dropped(self) -> list[Clip]:
+        return [clip for clip in self.plan.clips if self.is_stored(clip) or self.missing(clip)]
+
     def segments(self) -> Iterator[tuple[list[Clip], Fingerprints]]:
         """Each lot of clips to decode, with the fingerprints of the members to make of them."""
         undone = [clip for clip in self.plan.clips if self.missing(clip) - {"source"}]

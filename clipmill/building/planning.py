@@ -6,7 +6,7 @@ from dataclasses import replace
 from clipmill import limits
 from clipmill.building.build import Build
 from clipmill.building.jobs import CHANGES
-from clipmill.building.sources import Plan, Video
+from clipmill.building.sources import Plan, Source, Video
 from clipmill.curation.scenes import find_cuts
 from clipmill.curation.splits import assign_split
 from clipmill.rejections import Rejected, Rejection, Stage
@@ -29,7 +29,9 @@ def _plan(video: Video, build: Build) -> Iterator[Clip | Rejection]:
         yield from video.source.rejected(Stage.CURATE, video.dropped)
         return
     if settings.split:
-        assigned = list(assign_split(rows, video.probe.content_hash, settings.split))
+        assigned = list(
+            assign_split(rows, video.probe.content_hash, settings.split, _settled_split(video.source, build))
+        )
         rows = [row for row in assigned if isinstance(row, Row)]
         yield from (rejection for rejection in assigned if isinstance(rejection, Rejection))
     if settings.scenes:
@@ -38,8 +40,22 @@ def _plan(video: Video, build: Build) -> Iterator[Clip | Rejection]:
         yield _within_limits(item, build) if isinstance(item, Clip) else item
 
 
+def _settled_split(source: Source, build: Build) -> str | None:
+    """A drawn split stays. A column may move a video, but not away from samples of it that an append keeps."""
+    if not source.committed or build.splits_anew:
+        return None
+    rows, listed = [sample.clip.row for sample in source.committed], {row.span for row in source.rows}
+    if isinstance(build.recipe.curation.split, str):
+        rows = [row for row in rows if build.recipe.output.append and row.span not in listed]
+    return min((row.split for row in rows if row.split), default=None)
+
+
 def _within_limits(clip: Clip, build: Build) -> Clip | Rejection:
     try:
+        for member in limits.PIXELS_A_SIDE.keys() & build.clip_members:
+            limits.check(
+                max(clip.width, clip.height), limits.PIXELS_A_SIDE[member], f"pixels a side of {member}"
+            )
         if build.recipe.curation.scorer or not _STREAMED_MEMBERS.issuperset(build.clip_members):
             advice = ": cut it with --frames or --max_frames, or shrink it with --size"
             limits.check(

@@ -31,9 +31,9 @@ def committed_probes(part: tuple[int, str], build: Build) -> Iterator[Probe]:
 def list_id(rows: Iterable[Row], committed: Iterable[Sample], build: Build) -> Iterator[Listing]:
     """With `--append`, a sample that is not listed but lacks a member is made again from its own row."""
     by_span, samples = {row.span: row for row in rows}, list(committed)
-    if build.recipe.output.append:
-        lacking = (s.clip.row for s in samples if not s.members.keys() >= set(build.clip_members))
-        by_span = {row.span: row for row in lacking} | by_span
+    if build.recipe.output.append and not all(s.members.keys() >= set(build.clip_members) for s in samples):
+        # All of the id's rows, since `--max_clips` is shared among them.
+        by_span = {sample.clip.row.span: sample.clip.row for sample in samples} | by_span
     if by_span:
         yield list(by_span.values()), samples
 

@@ -1,8 +1,9 @@
 """Each filter gives the reason to drop something, with the value and the threshold, or None."""
 
-import math
 import operator
+import re
 from collections.abc import Iterable, Mapping
+from decimal import Decimal, InvalidOperation
 
 from clipmill.recipe.curation import CLIP_MEASURES, SOURCE_MEASURES, Condition, CurationSettings
 from clipmill.rejections import Filtered
@@ -19,14 +20,16 @@ _OPERATORS = {
 }
 
 
-def filter_row(row: Row, conditions: Iterable[Condition]) -> Filtered | None:
+def filter_row(row: Row, conditions: Iterable[Condition], decimal_comma: bool = False) -> Filtered | None:
     cells = {"label": row.label, "caption": row.captions[0] if row.captions else None, **row.meta}
     for condition in conditions:
         cell = cells.get(condition.column)
-        if not _holds(condition, cell):
+        value, threshold = _number(cell, decimal_comma), _number(condition.value, decimal_comma)
+        if not _holds(condition, cell, value, threshold):
             found = "is empty or missing" if cell is None else f"is {str(cell)[:80]!r}"
             detail = f"{condition.column} {found}, and --where asks for {condition}"
-            return Filtered(detail, condition.column, _number(cell), _number(condition.value))
+            numbers = (None if number is None else float(number) for number in (value, threshold))
+            return Filtered(detail, condition.column, *numbers)
     return None
 
 
@@ -54,18 +57,21 @@ def _out_of_bounds(
     return None
 
 
-def _holds(condition: Condition, cell: Cell | None) -> bool:
+def _holds(condition: Condition, cell: Cell | None, value: Decimal | None, threshold: Decimal | None) -> bool:
     """Two numbers compare as numbers. Text is only ever equal or not."""
-    compare, ours, theirs = _OPERATORS[condition.operator], _number(cell), _number(condition.value)
-    if ours is not None and theirs is not None:
-        return bool(compare(ours, theirs))
+    compare = _OPERATORS[condition.operator]
+    if value is not None and threshold is not None:
+        return bool(compare(value, threshold))
     written = "" if cell is None else str(cell).lower() if isinstance(cell, bool) else str(cell)
     return condition.operator in ("=", "!=") and bool(compare(written, condition.value))
 
 
-def _number(cell: Cell | None) -> float | None:
+def _number(cell: Cell | None, decimal_comma: bool) -> Decimal | None:
+    """Exact, since a long id is a number too. `12,000` is twelve thousand unless `--decimal_comma` is given."""
+    written = str(cell).strip()
+    has_thousands = not decimal_comma and re.fullmatch(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", written)
     try:
-        value = math.nan if cell is None or isinstance(cell, bool) else float(str(cell).replace(",", ".", 1))
-    except ValueError:
+        value = Decimal(written.replace(",", "" if has_thousands else "."))
+    except InvalidOperation:
         return None
-    return value if math.isfinite(value) else None
+    return value if value.is_finite() else None

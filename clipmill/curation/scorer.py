@@ -1,6 +1,5 @@
 """A user's own scorer."""
 
-import inspect
 import pkgutil
 from collections.abc import Callable
 from functools import cache
@@ -25,5 +24,13 @@ def load_scorer(name: str) -> Callable[[Any], float]:
 def scorer_identity(name: str) -> str:
     """Covers the text of its module, so that an edit there scores the clips again."""
     load_scorer(name)
-    source = inspect.getfile(pkgutil.resolve_name(name.partition(":")[0]))
-    return f"{name} {checksum(Path(source).read_bytes())}"
+    source = getattr(pkgutil.resolve_name(name.partition(":")[0]), "__file__", None)
+    return f"{name} {source and checksum(Path(source).read_bytes())}"
+
+
+def run_scorer(name: str, frames: Any) -> float:
+    score = load_scorer(name)(frames)
+    try:
+        return float(score)
+    except (TypeError, ValueError, RuntimeError):
+        raise RecipeError(f"--scorer {name} must return one number, not a {type(score).__name__}") from None

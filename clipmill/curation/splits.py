@@ -11,14 +11,14 @@ from clipmill.rows import WHOLE_VIDEO, Row
 
 
 def assign_split(
-    rows: Sequence[Row], content_hash: str, rule: str | tuple[Share, ...]
+    rows: Sequence[Row], content_hash: str, rule: str | tuple[Share, ...], settled: str | None = None
 ) -> Iterator[Row | Rejection]:
-    """`rows` are those of one video."""
+    """`rows` are those of one video. `settled` is the side that it is already on."""
     if isinstance(rule, str):
-        return _by_column(rows, rule)
+        return _by_column(rows, rule, settled)
     # Where rows name parts of a video, their ids may be the parts', and a later append may bring others.
     identity = rows[0].source_id if [row.span for row in rows] == [WHOLE_VIDEO] else content_hash
-    return (replace(row, split=draw(identity, rule)) for row in rows)
+    return (replace(row, split=settled or draw(identity, rule)) for row in rows)
 
 
 def draw(identity: str, shares: Sequence[Share]) -> str:
@@ -28,8 +28,7 @@ def draw(identity: str, shares: Sequence[Share]) -> str:
     return next((share.split for share, end in zip(shares, ends, strict=True) if lot < end), shares[-1].split)
 
 
-def _by_column(rows: Sequence[Row], column: str) -> Iterator[Row | Rejection]:
-    first = None
+def _by_column(rows: Sequence[Row], column: str, first: str | None) -> Iterator[Row | Rejection]:
     for row in sorted(rows, key=lambda row: row.order):
         name = str(row.meta.get(column, "")).strip()
         first = first or name

@@ -20,6 +20,7 @@ _REJECTS = pa.schema(
         ("row", pa.int64()),
         *((name, pa.string()) for name in ("stage", "reason", "detail", "measure")),
         *((name, pa.float64()) for name in ("value", "threshold", "start_seconds", "end_seconds")),
+        *((name, pa.float64()) for name in ("span_start_seconds", "span_end_seconds")),
     ]
 )
 

@@ -188,6 +188,7 @@ def test_awkward_sources_in_one_build(tmp_path, monkeypatch):
     numbered_video(folder / "huge.mp4", 6, width=640, height=480)
     remux(numbered_video(tmp_path / "a.mp4", 9), folder / "mislabelled.mp4", in_file_order)
     Image.fromarray(numbered_frame(77)).save(folder / "still.png")
+    Image.new("RGB", (17_000, 2)).save(folder / "banner.png")
     os.mkfifo(folder / "pipe.mp4")
     monkeypatch.setattr(limits, "BYTES_A_CLIP", 10**6)
     settings = {"frames": 6, "stride": 2, "tail": "repeat", "payload": "npy,mp4"}
@@ -199,7 +200,7 @@ def test_awkward_sources_in_one_build(tmp_path, monkeypatch):
         "odd.webm": overlapping[:1],
         "still.png": [[77]],
     }
-    assert reasons(built) == {"pipe.mp4": "unreadable", "huge.mp4": "too_large"}
+    assert reasons(built) == {"pipe.mp4": "unreadable", "huge.mp4": "too_large", "banner.png": "too_large"}
     assert all(VIDEO_MEMBERS["mp4"](built.read(s["key"], "mp4"), s).shape == s["video"].shape for s in built)
     assert build(folder, folder / "out", **settings).counts["videos_decoded"] == 0
 

@@ -125,5 +125,10 @@ def test_splits_go_by_video_have_their_own_shards_and_survive_an_append(tmp_path
     assert not set(train.index["shard"].to_pylist()) & set(val.index["shard"].to_pylist())
     batches = make_loader(dataset.uri, 2, split="val", evaluate=True)
     assert [key for batch in batches for key in batch["key"]] == val.index["key"].to_pylist()
+    parts = manifest(
+        tmp_path / "old/m.jsonl", *({"path": f"{n}.mp4", "start": 0.1, "end": 1} for n in range(10))
+    )
+    sides = build(parts, tmp_path / "out", **settings, append=True).index.group_by(["source_id", "split"])
+    assert len(sides.aggregate([])) == 12
     with pytest.raises(clipmill.DatasetError, match="has train, val"):
         clipmill.open_dataset(dataset.uri, split="test")

@@ -10,6 +10,7 @@ import clipmill
 from clipmill.building.pruning import prune
 from clipmill.dataset.commit import read_commit
 from clipmill.dataset.verify import find_faults
+from pipelines.plan import plan_dataset
 from pipelines.verify import verify
 from tests.builds import build, clips_shown, files_in, manifest, reasons, shard_bytes, tar_members
 from tests.videos import numbered_video
@@ -245,3 +246,31 @@ def test_random_edits_end_where_a_fresh_build_does(project, seed):
         assert tar_members(incremental.uri) == tar_members(fresh.uri)
         columns = [name for name in fresh.index.column_names if not name.endswith(placement)]
         assert incremental.index.select(columns).sort_by("key") == fresh.index.select(columns).sort_by("key")
+
+
+def test_an_append_judges_only_the_spans_that_it_lists(project):
+    project.rows = [{"path": "0.mp4", "start": 0.1, "end": 0.12}]
+    dataset = project.build(append=True)
+    assert (len(dataset), reasons(dataset)) == (12, {"0.mp4": "too_short"})
+
+
+def test_a_new_member_does_not_cost_an_unreadable_source_its_samples(project):
+    (project.folder / "1.mp4").unlink()
+    with pytest.raises(clipmill.RecipeError, match=r"1\.mp4 cannot be read to make the new members"):
+        project.build(payload="npy,source")
+
+
+def test_a_lost_index_is_made_again_but_never_passed_over(project):
+    sound, rows = tar_members(project.output), project.rows
+    shutil.rmtree(project.output / "index")
+    project.rows = rows[:1]
+    with pytest.raises(clipmill.RecipeError, match=r"drop 11 .*damaged index"):
+        project.build(append=True)
+    project.rows = rows
+    assert tar_members(project.build().uri) == sound
+
+
+def test_plan_foretells_a_loss(project):
+    listing = manifest(project.folder / "m.jsonl", project.rows[0])
+    plan = plan_dataset(clipmill.Recipe.parse(input=listing, output=project.output, **RECIPE))
+    assert (plan["samples"], plan["samples_dropped"], plan["needs_overwrite"]) == (1, 11, True)

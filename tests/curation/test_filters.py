@@ -25,10 +25,25 @@ def settings(**flags):
         ("absent!=1", True),
         ("label==cat", True),
         ("safe=true", True),
+        ("views>=500", True),
+        ("ratio<2", True),
+        ("id=1234567890123456788", False),
     ],
 )
 def test_conditions_on_columns(where, passes):
-    row = Row("a", "/a", label="cat", meta={"score": "10", "kind": "b, c", "safe": True})
+    row = Row(
+        "a",
+        "/a",
+        label="cat",
+        meta={
+            "score": "10",
+            "kind": "b, c",
+            "safe": True,
+            "views": "12,000",
+            "ratio": "1,5",
+            "id": "1234567890123456789",
+        },
+    )
     assert (filter_row(row, settings(where=where).where) is None) == passes
 
 
