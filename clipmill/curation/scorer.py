@@ -1,35 +1,20 @@
 """A user's own scorer."""
 
-import pkgutil
-from collections.abc import Callable
-from functools import cache
-from pathlib import Path
-from typing import Any
+import numpy as np
+from numpy.typing import NDArray
 
+from clipmill.callables import import_callable, module_files
 from clipmill.errors import RecipeError
 from clipmill.hashing import checksum
 
 
-@cache
-def load_scorer(name: str) -> Callable[[Any], float]:
-    try:
-        scorer: Callable[[Any], float] = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise RecipeError(f"--scorer {name}: {error}. Is its folder on PYTHONPATH?") from None
-    if not callable(scorer):
-        raise RecipeError(f"--scorer {name} is not callable")
-    return scorer
-
-
 def scorer_identity(name: str) -> str:
     """Covers the text of its module, so that an edit there scores the clips again."""
-    load_scorer(name)
-    source = getattr(pkgutil.resolve_name(name.partition(":")[0]), "__file__", None)
-    return f"{name} {source and checksum(Path(source).read_bytes())}"
+    return " ".join([name, *(checksum(file.read_bytes()) for file in module_files(name))])
 
 
-def run_scorer(name: str, frames: Any) -> float:
-    score = load_scorer(name)(frames)
+def run_scorer(name: str, frames: NDArray[np.uint8]) -> float:
+    score = import_callable(name)(frames)
     try:
         return float(score)
     except (TypeError, ValueError, RuntimeError):

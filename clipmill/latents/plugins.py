@@ -1,12 +1,10 @@
 """A user's own encoder, named as `module:callable`."""
 
-import inspect
-import pkgutil
 import re
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any
 
+from clipmill.callables import import_callable, module_files
 from clipmill.errors import RecipeError
 from clipmill.latents.checkpoints import sha256
 from clipmill.latents.families import Normalisation, Traits, causal
@@ -32,16 +30,6 @@ def is_plugin(name: str) -> bool:
     return re.fullmatch(r"[\w.]+:[\w.]+", name) is not None and not Path(name).exists()
 
 
-def resolve(name: str) -> Any:
-    try:
-        loader = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise RecipeError(f"cannot import {name}: {error}") from error
-    if not callable(loader):
-        raise RecipeError(f"{name} is not callable")
-    return loader
-
-
 def traits(name: str) -> Traits:
     facts = _facts(name)
     multiple = facts.size_multiple or facts.spatial_ratio
@@ -55,12 +43,11 @@ def traits(name: str) -> Traits:
 
 def weights_sha256(name: str) -> str:
     """Covers the module's source too: for a user's encoder, the code is part of the model."""
-    source = inspect.getfile(pkgutil.resolve_name(name.partition(":")[0]))
-    return sha256(map(Path, [source, *_facts(name).weights]))
+    return sha256([*module_files(name), *map(Path, _facts(name).weights)])
 
 
 def _facts(name: str) -> Facts:
-    declared, known = getattr(resolve(name), "facts", {}), [field.name for field in fields(Facts)]
+    declared, known = getattr(import_callable(name), "facts", {}), [field.name for field in fields(Facts)]
     if unknown := sorted(set(declared) - set(known)):
         raise RecipeError(f"its facts have the key {unknown[0]!r}: expected any of {', '.join(known)}")
     return Facts(**declared)

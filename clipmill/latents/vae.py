@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from clipmill.callables import import_callable
 from clipmill.errors import BuildError
-from clipmill.latents import plugins
 from clipmill.latents.checkpoints import Checkpoint
 from clipmill.latents.fast import hunyuan, wan
 from clipmill.latents.fast.kernels import Kernels
@@ -29,7 +29,7 @@ FAST_PATHS = {"wan": wan.accelerate, "hunyuan": hunyuan.accelerate}
 def load_vae(spec: VaeSpec, device: torch.device, kernels: Kernels) -> Encode:
     dtype = getattr(torch, spec.compute_dtype)
     if isinstance(spec.checkpoint, str):
-        return partial(_encode_custom, plugins.resolve(spec.checkpoint)(device, dtype))
+        return partial(_encode_custom, import_callable(spec.checkpoint)(device, dtype))
     vae = _without_decoder(json.loads(spec.config_json))
     _load_weights(vae, spec.checkpoint, device, dtype)
     _set_tiling(vae, spec)
