@@ -2,10 +2,12 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 from clipmill.recipe import Recipe
 from pipelines.exits import exit_status
-from pipelines.flags import recipe_parser
+from pipelines.flags import is_local, recipe_parser
+from pipelines.startup import warm_machine
 
 DESCRIPTION = "Build a dataset from videos, or bring one up to date."
 
@@ -15,10 +17,10 @@ def run(arguments: Sequence[str], program: str = "python -m pipelines.build") ->
     settings = vars(parsed)
     runner = settings.pop("runner")
     recipe = Recipe.parse(**settings)
+    with warm_machine(recipe.workers) if is_local(runner) else nullcontext():
+        from pipelines.launch import launch  # slow to load: help and usage errors should not wait for it
 
-    from pipelines.launch import launch  # after parsing, so that help and usage errors come at once
-
-    launch(recipe, runner, beam_flags)
+        launch(recipe, runner, beam_flags)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from clipmill.planning.clips import Planner, plan_clips
 from clipmill.recipe import Recipe
 from pipelines.flags import is_local
 from pipelines.progress import show_progress
-from pipelines.startup import import_beam
+from pipelines.startup import import_beam, warm_machine
 from pipelines.summary import build_summary
 
 Graph = Callable[[Any, Build], object]  # given a Beam pipeline
@@ -51,14 +51,8 @@ def launch(
 
 @contextmanager
 def working_here(recipe: Recipe) -> Iterator[Machine]:
-    """Starts the children, which load their libraries while this process loads Beam."""
-    machine = Machine.acquire(recipe.workers)
-    try:
-        machine.pool.warm()
-        with show_progress():
-            yield machine
-    finally:
-        machine.close()
+    with warm_machine(recipe.workers) as machine, show_progress():
+        yield machine
 
 
 def _here(build: Build, graph: Graph | None, beam_flags: Sequence[str]) -> Counter[str]:

@@ -1,8 +1,13 @@
-"""Loads Beam quickly for a local run. Until it is loaded, most cores have nothing to do."""
+"""Starts a local run quickly. Until the libraries are loaded, most cores have nothing to do."""
 
 import gc
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from clipmill.building.machine import Machine
+from clipmill.recipe.outputs import WorkerSettings
 
 # Beam imports these for its connectors wherever they are installed, and does without them elsewhere.
 _UNUSED = ("boto3", "bson", "google.api_core", "google.auth", "google.cloud", "pandas", "pymongo")
@@ -12,6 +17,14 @@ class _Hider:
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         if name in _UNUSED:
             raise ModuleNotFoundError(name=name)
+
+
+@contextmanager
+def warm_machine(settings: WorkerSettings) -> Iterator[Machine]:
+    """Starts the children, which load their libraries while this process loads its own."""
+    with closing(Machine.acquire(settings)) as machine:
+        machine.pool.warm()
+        yield machine
 
 
 def import_beam() -> None:

@@ -45,7 +45,8 @@ class WriteShards(BuildStep):
 
     def expand(self, shards: PCollection) -> PCollection:
         listed = shards | beam.MapTuple(_in_order)
-        return listed | "Write" >> beam.ParDo(Concurrently(_write, self.build, self.build.parallelism))
+        in_flight = self.build.parallelism + 1  # while one waits for storage, the others use every core
+        return listed | "Write" >> beam.ParDo(Concurrently(_write, self.build, in_flight))
 
 
 class _DealSamples(BuildStep):

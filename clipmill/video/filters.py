@@ -7,6 +7,7 @@ import av
 import av.filter
 
 from clipmill.rejections import Reason, Rejected
+from clipmill.video.cpu import avoid_gathers
 
 Step = tuple[str, str]  # a filter's name and arguments
 
@@ -45,6 +46,7 @@ def _with_known_colours(frame: av.VideoFrame) -> av.VideoFrame:
 
 class Chain:
     def __init__(self, like: av.VideoFrame, steps: Sequence[Step]) -> None:
+        avoid_gathers()
         like = _with_known_colours(like)
         self._graph = av.filter.Graph()
         self._graph.threads = 1

@@ -21,6 +21,8 @@ T = TypeVar("T")
 # Not multiprocessing: its children import the user's main module again, Beam and all.
 _CHILD_PROGRAM = "import sys, clipmill.workers.child as c; c.serve(int(sys.argv[1]), sys.argv[2:])"
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+# glibc would hand each video's frame buffers back to the kernel, and fault them in again for the next.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(16 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20)}
 _START_SECONDS = 300
 
 
@@ -140,7 +142,7 @@ class _Child:
                     stdout=self._log,
                     stderr=self._log,
                     pass_fds=[theirs.fileno()],
-                    env={**os.environ, **_ONE_THREAD, "PYTHONPATH": _search_path()},
+                    env={**_KEEP_MEMORY, **os.environ, **_ONE_THREAD, "PYTHONPATH": _search_path()},
                     process_group=0,  # Ctrl-C is for the parent, which would take it for a crash
                 )
             )
