@@ -3,10 +3,14 @@
 import argparse
 import functools
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from unittest.mock import patch
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser
+from apache_beam.runners.worker.statesampler import StateSampler
+from apache_beam.transforms import userstate
 
 from clipmill.errors import RecipeError
 from clipmill.recipe import unknown_flag
@@ -39,15 +43,26 @@ def run_here(graph: Graph, flags: Sequence[str] = ()) -> None:
     logging.getLogger("apache_beam").setLevel(logging.CRITICAL)  # it logs what it then raises
     ours = ["--runner=FnApiRunner", "--direct_running_mode=in_memory", "--direct_num_workers=1"]
     options = PipelineOptions([*flags, *ours])
-    options.__dict__["view_as"] = functools.cache(
-        options.view_as
-    )  # each call builds a parser; a graph makes 1000
     try:
-        with beam.Pipeline(options=options) as pipeline:
+        with _less_overhead(options), beam.Pipeline(options=options) as pipeline:
             graph(pipeline)
     except Exception as error:  # noqa: BLE001 - it is raised again
         original = _unwrapped(error)
         raise original from original.__cause__
+
+
+@contextmanager
+def _less_overhead(options: PipelineOptions) -> Iterator[None]:
+    """Spares each run a second or two of work whose results nothing here uses."""
+    with (
+        # Each call builds a parser, and a graph makes a thousand.
+        patch.dict(vars(options), view_as=functools.cache(options.view_as)),
+        # It inspects every method of a step, eight times over, for state and timers. No step of ours has any.
+        patch.object(userstate, "get_dofn_specs", lambda dofn: (set(), set()), create=True),
+        # Each stage would wait for this timing thread to wake.
+        patch.object(StateSampler, "run", lambda sampler: None, create=True),
+    ):
+        yield
 
 
 def _unwrapped(error: BaseException) -> BaseException:

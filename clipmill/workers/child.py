@@ -1,5 +1,6 @@
 """The child's side: run the parent's calls one at a time, and show signs of life."""
 
+import gc
 import importlib
 import os
 import pickle
@@ -43,6 +44,7 @@ def serve(descriptor: int, preload: list[str]) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     for module in preload:
         importlib.import_module(module)
+    gc.freeze()
     _parent = socket.socket(fileno=descriptor)
     send(_parent, (Signal.ALIVE, None))
     while True:
