@@ -14,6 +14,7 @@ from itertools import islice
 from pathlib import Path
 
 from clipmill import storage
+from clipmill.building import page_cache
 from clipmill.building.machine import scratch_folder
 from clipmill.building.packs import TABLE_SIZE_BYTES, Pack
 from clipmill.dataset.members import is_intact
@@ -92,6 +93,9 @@ class Staging:
 
     def add_pack(self, fingerprints: Sequence[str], path: Path, pack: Pack) -> Pack:
         name = self.name_for("packs", *fingerprints)
+        if storage.is_local(self.root) and (size := path.stat().st_size) >= page_cache.BULK_BYTES:
+            _sync(path)
+            page_cache.evict(str(path), 0, size)
         if self.publish(path, name, durable=False):
             return pack.moved_to(name)
         return Pack.from_table(self._read_table(self.uri(name)), name)

@@ -1,15 +1,13 @@
 """Writes a shard by copying byte ranges, checking each on the way."""
 
-import os
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import BinaryIO
 
 from clipmill import storage
-from clipmill.building import tally
+from clipmill.building import page_cache, tally
 from clipmill.building.build import Build
 from clipmill.building.damage import note_damage
 from clipmill.dataset import tar
@@ -18,7 +16,7 @@ from clipmill.dataset.members import DamagedMember, stands_in_shard, stream_memb
 from clipmill.errors import BuildError
 from clipmill.samples import Member, Sample
 
-_WRITE_BACK_BYTES = 8 * 2**20
+_WRITE_BACK_BYTES, _READ_AHEAD_SAMPLES = 8 * 2**20, 3
 _FETCH_THREADS, _FETCH_AHEAD_BYTES = 16, 16 * 2**20
 
 
@@ -47,7 +45,8 @@ def lay_out(name: str, samples: Sequence[Sample]) -> Iterator[Sample]:
 
 def _write(name: str, samples: Sequence[Sample], build: Build) -> bool:
     is_local = storage.is_local(build.root)
-    entries = (entry for sample in samples for entry in _entries(sample, build))
+    in_turn = _read_ahead(samples, build) if is_local else samples
+    entries = (entry for sample in in_turn for entry in _entries(sample, build))
     with build.staging.scratch() as path:
         with open(path, "wb", buffering=2**16) as file:
             written_back = 0
@@ -56,7 +55,8 @@ def _write(name: str, samples: Sequence[Sample], build: Build) -> bool:
                     chain([tar.header(entry.name, entry.size)], entry.pieces, [tar.padding(entry.size)])
                 )
                 if is_local and file.tell() - written_back > _WRITE_BACK_BYTES:
-                    written_back = _write_back(file)
+                    written_back = file.tell()
+                    page_cache.evict(str(path), 0, written_back)  # which also leaves `fsync` little to do
             file.write(tar.END)
             tally.add(bytes_written=file.tell())
         return build.staging.publish(path, name)
@@ -74,6 +74,20 @@ def _entries(sample: Sample, build: Build) -> Iterator[_Entry]:
     for ending, member in sorted(sample.members.items()):
         name = f"{sample.clip.key}.{ending}"
         yield _Entry(name, member.size, [small[ending]] if ending in small else _copy(member, name, build))
+
+
+def _read_ahead(samples: Sequence[Sample], build: Build) -> Iterator[Sample]:
+    """The disk reads the next samples while this one is copied."""
+
+    def advise(advice: Callable[[str, int, int], None], some: Sequence[Sample]) -> None:
+        for member in (member for sample in some for member in sample.members.values()):
+            advice(build.staging.uri(member.file), member.offset, member.size)
+
+    advise(page_cache.prefetch, samples[:_READ_AHEAD_SAMPLES])
+    for later, sample in enumerate(samples, _READ_AHEAD_SAMPLES):
+        advise(page_cache.prefetch, samples[later : later + 1])
+        yield sample
+        advise(page_cache.evict, [sample])
 
 
 def _fetched_ahead(entries: Iterable[_Entry]) -> Iterator[_Entry]:
@@ -100,13 +114,6 @@ def _copy(member: Member, name: str, build: Build) -> Iterator[bytes]:
         else:
             note_damage(build.staging, [member.file])
         raise BuildError(f"{error}. Run the same command again to remake it") from None
-
-
-def _write_back(file: BinaryIO) -> int:
-    """Sets the disk to work now, and frees the pages that it is done with. The final `fsync` is then short."""
-    if hasattr(os, "posix_fadvise"):
-        os.posix_fadvise(file.fileno(), 0, file.tell(), os.POSIX_FADV_DONTNEED)
-    return file.tell()
 
 
 def _check_same(name: str, placed: Sequence[Sample], build: Build) -> None:
