@@ -38,22 +38,9 @@ def bare_decode(path: Path) -> None:
 
 def ffmpeg(payload: str, path: Path) -> None:
     filters = f"fps={FPS},crop='min(iw,ih)':'min(iw,ih)',scale={SIDE}:{SIDE}"
-    start = [
-        "ffmpeg",
-        "-nostdin",
-        "-v",
-        "error",
-        "-threads",
-        "1",
-        "-i",
-        f"file:{path}",
-        "-an",
-        "-filter_threads",
-        "1",
-    ]
-    subprocess.run(
-        [*start, "-vf", filters, *_FFMPEG_OUTPUTS[payload].split()], stdout=subprocess.DEVNULL, check=True
-    )
+    reading = ["ffmpeg", "-nostdin", "-v", "error", "-threads", "1", "-i", f"file:{path}", "-an"]
+    writing = f"-filter_threads 1 -vf {filters} {_FFMPEG_OUTPUTS[payload]}".split()
+    subprocess.run([*reading, *writing], stdout=subprocess.DEVNULL, check=True)
 
 
 def decord_clips(path: Path, **size: int) -> Any:
@@ -90,16 +77,7 @@ def run_peer(job: Callable[[Path], None], folder: Path) -> None:
 def run_clipmill(payload: str, folder: Path) -> None:
     flags = f"--fps={FPS} --frames={FRAMES} --size={SIDE}x{SIDE} --payload={payload}".split()
     with tempfile.TemporaryDirectory() as output:
-        command = [
-            sys.executable,
-            "-m",
-            "pipelines.build",
-            "--input",
-            str(folder),
-            "--output",
-            output,
-            *flags,
-        ]
+        command = [sys.executable, "-m", "pipelines.build", f"--input={folder}", f"--output={output}", *flags]
         subprocess.run(command, capture_output=True, check=True)
 
 
@@ -117,9 +95,8 @@ CONTENDERS: dict[str, Callable[[Path], None]] = {
 def make_copies(sources: list[Path], count: int, folder: Path) -> None:
     """Each gets its own bytes, or clipmill would decode only the first."""
     for number in range(count):
-        with open(
-            shutil.copyfile(sources[number % len(sources)], folder / f"{number:05d}.mp4"), "ab"
-        ) as file:
+        copy = shutil.copyfile(sources[number % len(sources)], folder / f"{number:05d}.mp4")
+        with open(copy, "ab") as file:
             file.write(b"\0\0\0\x10free" + number.to_bytes(8))
 
 

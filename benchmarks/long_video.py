@@ -26,19 +26,14 @@ def write_gop(path: Path) -> None:
 
 def repeat(source: Path, path: Path, times: int) -> None:
     with av.open(str(source)) as old, av.open(str(path), "w") as new:
-        stream, length = (
-            new.add_stream_from_template(old.streams.video[0]),
-            old.streams.video[0].duration or 0,
-        )
+        stream = new.add_stream_from_template(old.streams.video[0])
+        length = old.streams.video[0].duration or 0
         for turn in range(times):
             old.seek(0)
             for packet in old.demux(video=0):
                 if packet.pts is not None and packet.dts is not None:
-                    packet.pts, packet.dts, packet.stream = (
-                        packet.pts + turn * length,
-                        packet.dts + turn * length,
-                        stream,
-                    )
+                    packet.pts, packet.dts = packet.pts + turn * length, packet.dts + turn * length
+                    packet.stream = stream
                     new.mux(packet)
 
 

@@ -37,10 +37,8 @@ def prune(root: str, *, keep: int = 1, dry_run: bool = False) -> Pruned:
         if not dry_run:
             settle_claims(Staging(root, head))
             Staging(root, head).clear()
-            for name in (
-                *doomed,
-                *map(commit_name, old),
-            ):  # the records last: they say what is left to delete
+            # The records last: they say what is left to delete.
+            for name in (*doomed, *map(commit_name, old)):
                 store.delete(storage.join(root, name))
     return Pruned(len(old), len(doomed), sum(sizes[name] for name in doomed))
 

@@ -50,9 +50,8 @@ def _render_with_fallbacks(plan: Plan, maker: SegmentMaker) -> list[Sample | Rej
 
 def _render(needs: Needs, maker: SegmentMaker) -> Iterator[Sample | Rejection | Probe]:
     video = needs.plan.video
-    with ThreadPoolExecutor(
-        maker.build.parallelism
-    ) as threads:  # a failure cancels the segments not yet begun
+    # A failure cancels the segments not yet begun.
+    with ThreadPoolExecutor(maker.build.parallelism) as threads:
         done = list(threads.map(lambda lot: maker.packs(video.info, *lot), needs.segments()))
     made = Pack.merged([*(pack for packs in done for pack in packs), *_source_packs(needs, maker)])
     scored = needs.with_scores(made.scores)

@@ -26,11 +26,8 @@ SIGNATURE_VERSION = 1
 Levels = NDArray[np.floating[Any]]  # from 0 for black to 255 for white, or differences of those
 
 _MOMENTS = 6
-_TAPS_SECONDS = (
-    -0.12,
-    0,
-    0.12,
-)  # a moment is the mean of three frames, so that the frame rate matters little
+# A moment is the mean of three frames, so that the frame rate matters little.
+_TAPS_SECONDS = (-0.12, 0, 0.12)
 _SIDE = 32
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _RECORD = np.dtype(

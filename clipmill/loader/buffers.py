@@ -61,9 +61,8 @@ class Lender:
     def allocate(self, entry: str, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
         size, blocks = math.prod(shape) * np.dtype(dtype).itemsize, self._blocks[entry]
         slot = next((slot for slot, block in enumerate(blocks) if not block.bytes[0]), len(blocks))
-        if (
-            size < _SMALL_BYTES or slot == self._most_blocks
-        ):  # the second: the training loop keeps its batches
+        # The blocks run out if the training loop keeps its batches.
+        if size < _SMALL_BYTES or slot == self._most_blocks:
             return np.empty(shape, dtype)
         if slot == len(blocks) or len(blocks[slot].memory) < _HEADER_BYTES + size:
             blocks[slot : slot + 1] = [_new_block(size)]

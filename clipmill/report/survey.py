@@ -133,9 +133,8 @@ class Survey:
                 borderline.add_probes(read_part(self.root, part))
 
     def _add_samples(self, table: pa.Table) -> None:
-        seconds = pc.round(
-            pc.subtract(table["end_seconds"], table["start_seconds"]), 6
-        )  # equal lengths stay equal
+        # Equal lengths stay equal.
+        seconds = pc.round(pc.subtract(table["end_seconds"], table["start_seconds"]), 6)
         self.seconds += pc.sum(seconds, min_count=0).as_py()
         scores = {name: numbers_in(table, name) for name in CLIP_MEASURES}
         for name, values in {**scores, "seconds": seconds, "frames": table["num_frames"]}.items():

@@ -59,9 +59,8 @@ def _decode_packet(
     try:
         return stream.decode(packet)
     except av.FFmpegError:
-        if (
-            lenient and packet is not None and not packet.is_keyframe
-        ):  # a capture that starts between keyframes
+        # A capture that starts between keyframes.
+        if lenient and packet is not None and not packet.is_keyframe:
             return []
         raise
 

@@ -30,12 +30,8 @@ def decord_frames(path: str, info: VideoInfo, wanted: Sequence[int]) -> Iterator
         for pixels, witness in zip(_read(reader, wanted), decode_frames(path, info, wanted), strict=True):
             _check(pixels, witness)
             yield av.VideoFrame.from_ndarray(pixels, "rgb24")
-    except (
-        decord.DECORDError,
-        RuntimeError,
-        AssertionError,
-        UnicodeError,
-    ) as error:  # all are its own ways to fail
+    except (decord.DECORDError, RuntimeError, AssertionError, UnicodeError) as error:
+        # All are its own ways to fail.
         raise DecoderUnfit(str(error)) from None
 
 

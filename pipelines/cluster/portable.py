@@ -68,9 +68,8 @@ def _finish(pipeline: beam.Pipeline, job_endpoint: str | None) -> Counter[str]:
         raise
     except (grpc.RpcError, grpc.FutureTimeoutError) as error:
         raise BuildError(f"the job service failed, or does not answer: {error!r}") from None
-    except (
-        RuntimeError
-    ) as error:  # Beam's one type for a failed job, and for a job server that will not start
+    except RuntimeError as error:
+        # Beam's one type for a failed job, and for a job server that will not start.
         raise failure(str(error)) from None
     return counts_of(result)
 

@@ -76,9 +76,8 @@ def _pins(extras: set[str | None]) -> Iterator[str]:
     for found in filter(None, map(_REQUIREMENT.match, declared)):
         if found["extra"] in extras:
             with suppress(metadata.PackageNotFoundError):
-                public_version = metadata.version(found["name"]).partition("+")[
-                    0
-                ]  # no index has torch's +cpu
+                # No index has torch's +cpu.
+                public_version = metadata.version(found["name"]).partition("+")[0]
                 yield f"{found['name']}=={public_version}"
 
 

@@ -9,9 +9,8 @@ from pipelines.exits import exit_status
 
 
 def main(arguments: list[str]) -> int:
-    filled = [
-        argument for argument in arguments if not re.fullmatch(r"--\w+=", argument)
-    ]  # blank form fields
+    # A form field that is left blank comes as an empty flag.
+    filled = [argument for argument in arguments if not re.fullmatch(r"--\w+=", argument)]
     # The workers run this same image, unless a parameter, which comes later, names another.
     image = [f"--sdk_container_image={name}"] if (name := os.environ.get("CLIPMILL_IMAGE")) else []
     return exit_status(lambda: build.run([*image, *filled], "the clipmill template"))

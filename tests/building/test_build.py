@@ -98,11 +98,8 @@ def test_mp4_has_the_true_rate_and_its_colour_tags(dataset):
     with av.open(io.BytesIO(dataset.read(0, "mp4"))) as container:
         stream = container.streams.video[0]
         assert (stream.codec.name, stream.average_rate, container.duration) == ("h264", 10, 400_000)
-        assert (stream.colorspace, stream.color_range, stream.color_primaries) == (
-            5,
-            1,
-            1,
-        )  # BT.601, like the source
+        # BT.601, like the source.
+        assert (stream.colorspace, stream.color_range, stream.color_primaries) == (5, 1, 1)
 
 
 def test_the_format(dataset):

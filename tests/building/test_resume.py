@@ -168,9 +168,8 @@ def test_every_step_may_run_twice(history, output, monkeypatch):
     def twice(function):
         return lambda *arguments: [function(*arguments) for _ in range(2)][1]
 
-    monkeypatch.setattr(
-        "clipmill.building.staging.Staging.find_pack", lambda *_: None
-    )  # as if both began at once
+    # As if both began at once.
+    monkeypatch.setattr("clipmill.building.staging.Staging.find_pack", lambda *_: None)
     for module, name in [
         (video_steps, "probe_source"),
         (video_steps, "render_plan"),

@@ -151,9 +151,8 @@ def _compile(step: _Step) -> Callable[..., Any]:
 def _keep_compiled_code() -> None:
     """Moves torch's cache out of the temporary folder, unless the user has chosen a place."""
     current = os.environ.get("TORCHINDUCTOR_CACHE_DIR")
-    if current and not Path(current).name.startswith(
-        "torchinductor_"
-    ):  # torch sets its own default on import
+    # torch sets its own default on import.
+    if current and not Path(current).name.startswith("torchinductor_"):
         return
     folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "clipmill", "inductor")
     try:
