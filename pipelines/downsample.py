@@ -28,6 +28,7 @@ def run(arguments: Sequence[str]) -> None:
         tree.rows,
         plan_moving,
         adds=as_files,
+        names={"input": "--root_dir", "output": "--output_dir"},
     )
     run_job(job, flags, beam_flags)
 

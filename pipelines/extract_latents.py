@@ -12,6 +12,14 @@ from pipelines.flags import Parser, typed
 from pipelines.legacy import Job, legacy_parser, run_job
 
 _SETTINGS = ("video_root", "device", "vae_dtype", "vae_batch", "vae_compile", "accelerator_hint")
+_YAML_KEYS = {
+    "input": "video_url_files",
+    "output": "output_base_dir",
+    "vae": "vae_path",
+    "max_frames": "sample_n_frames",
+    "buckets": "target_size",
+    "size": "target_size",
+}
 _ONE_PROCESS = "One process uses every GPU that it can see, so start just one, without CUDA_VISIBLE_DEVICES."
 
 
@@ -39,6 +47,7 @@ def run(arguments: Sequence[str]) -> None:
         partial(hunyuan_layout, target=target, path_column="source_id"),
         planner=Planner(config, flags.min_frames),
         adds=True,
+        names=_YAML_KEYS,
     )
     run_job(job, flags, beam_flags)
 

@@ -1,13 +1,14 @@
 """What the entry points of other tools share: each builds a hidden dataset, and exports it in the tool's layout."""
 
 import argparse
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from clipmill import storage
-from clipmill.errors import RecipeError, SettingsChanged
+from clipmill.errors import BuildError, RecipeError, SettingsChanged
 from clipmill.recipe import Recipe
 from clipmill.recipe.fields import boolean
 from pipelines.flags import Parser, is_local, typed
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 
 _SETTINGS = ("workers", "timeout", "max_reject_rate")
+_FLAG = re.compile(r"(?<![^\s(])--(\w+)")
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Job:
     rows: "Callable[[], Iterable[Row | Rejection]] | None" = None  # instead of the input's
     planner: "Planner | None" = None
     adds: bool = False  # whether the tool adds to its output, where others replace it
+    names: Mapping[str, str] = field(default_factory=dict)  # the tool's own, for the build's settings
 
 
 def legacy_parser(module: str, description: str, *settings: str) -> Parser:
@@ -61,6 +64,21 @@ def file_name(value: str) -> str:
 
 
 def run_job(job: Job, flags: argparse.Namespace, beam_flags: Sequence[str]) -> None:
+    try:
+        _run_job(job, flags, beam_flags)
+    except (RecipeError, BuildError) as error:
+        error.args = (_in_the_tools_terms(str(error), job, flags),)
+        raise
+
+
+def _in_the_tools_terms(message: str, job: Job, flags: argparse.Namespace) -> str:
+    """A build names its own flags. Its advice, in the last lines, goes if this command cannot follow it."""
+    first, *rest = _FLAG.sub(lambda flag: job.names.get(flag[1], flag[0]), message).split("\n")
+    kept = (line for line in rest if line.startswith(" ") or set(_FLAG.findall(line)) <= vars(flags).keys())
+    return "\n".join([first, *kept])
+
+
+def _run_job(job: Job, flags: argparse.Namespace, beam_flags: Sequence[str]) -> None:
     from clipmill.building.lock import lock_dataset
     from clipmill.exports.writing import Export, write_export
 

@@ -28,6 +28,7 @@ def run(arguments: Sequence[str]) -> None:
         Destination(flags.output_dir, "pack_debug") if flags.debug else share.destination,
         Packing(*sharding, flags.payload, flags.video_extension),
         csv.rows,
+        names={"input": "--csv_path", "output": "--output_dir"},
     )
     run_job(job, flags, beam_flags)
 

@@ -64,6 +64,7 @@ class Config:
         size = self.target_size
         return {
             "input": [self.video_url_files],
+            "path_column": "video_path",
             "id_column": "video_path",
             "spans": False,
             "frames": f"{_FRAME_STEP}n+1",

@@ -1,5 +1,12 @@
 """An iterable dataset of image pairs with FlowInOne's arguments and items."""
 
+# ruff: noqa: E402
+from clipmill.errors import require
+
+require("torch", extra="pairs", needed_by=__name__)
+require("webdataset", extra="pairs", needed_by=__name__)
+require("braceexpand", extra="pairs", needed_by=__name__)
+
 import itertools
 import logging
 import math
@@ -83,7 +90,7 @@ class WebDatasetDataset(torch.utils.data.IterableDataset[Item]):
     ) -> None:
         self.resolution, self.batch_size, self.partial = resolution, batch_size, partial
         self.resampled, self.handler, self.vl_chat_processor = resampled, handler, vl_chat_processor
-        self.num_workers = num_workers or 1
+        self.num_workers = 1 if num_workers is None else num_workers  # the trainer gives it to its loader
         self.set_device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         check(
             batch_size is None or batch_size > 0, f"batch_size is {batch_size}: it must be above 0, or None"
@@ -138,7 +145,7 @@ class WebDatasetDataset(torch.utils.data.IterableDataset[Item]):
 
     def _epoch_size(self) -> tuple[int, int]:
         """This rank's samples and batches."""
-        batch, workers = self.batch_size or 1, self.num_workers
+        batch, workers = self.batch_size or 1, self.num_workers or 1
         if self.resampled:
             step = workers if self.batch_size else 1
             batches = math.ceil(self.total_num_samples / (self._ranks * batch * step)) * step

@@ -19,7 +19,7 @@ from clipmill.dataset.members import read_member
 from clipmill.dataset.reader import Dataset
 from clipmill.errors import DatasetError
 from clipmill.exports.needs import refusal
-from clipmill.rejections import Rejected
+from clipmill.rejections import Reason, Rejected
 from clipmill.samples import Member
 from clipmill.video.decode import decode_frames
 from clipmill.video.info import ProbeMismatch, VideoInfo
@@ -104,9 +104,11 @@ def _probe_file(path: str) -> VideoFile | Rejected:
     try:
         with file_faults():
             os.stat(path)
-            return VideoFile(path, probe(path))
+            info = probe(path)
     except Rejected as fault:
         return fault
+    # A thumbnail beside a video must not become a frozen clip.
+    return Rejected(Reason.TOO_SHORT, "it is a still image") if info.still else VideoFile(path, info)
 
 
 def _decode(path: str, info: VideoInfo, wanted: Sequence[int]) -> Iterator[Frames]:

@@ -1,5 +1,10 @@
 """A dataset with HunyuanVideo-I2V's arguments and items, over a `json_path` folder or a clipmill dataset."""
 
+# ruff: noqa: E402
+from clipmill.errors import require
+
+require("torch", extra="torch", needed_by=__name__)
+
 import json
 import os
 import warnings

@@ -97,6 +97,7 @@ class Packing:
         names = self.share.claim_names(len(shards))
         yield from shard_files(dict(zip(names, shards, strict=True)), self.share.index_name)
         yield f"Shards: {names[0]}" + (f" to {names[-1]}" if names[1:] else "") + f". Samples: {len(rows):,}."
+        yield from self.share.warn_of_strays()
 
     def _sample(self, dataset: Dataset, row: Cells, key: str) -> TarSample:
         facts = {"n_frames": row["num_frames"], "fps": row["fps"], "H": row["height"], "W": row["width"]}

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import IO, Any, Self
 
 import numpy as np
 import webdataset
@@ -26,6 +26,19 @@ _LIKE_A_TARGET = re.compile(r"(out|target|gt|edit)[^.]*(\..*)?\.(png|jpe?g|webp|
 _NUMBERED = re.compile(r"[-_.]?\d+\.tar$")
 
 
+class _Header(tarfile.TarInfo):
+    """tarfile takes a damaged header for the end, and a pair that is cut there for a reconstruction."""
+
+    @classmethod
+    def fromtarfile(cls, tar: tarfile.TarFile) -> Self:
+        try:
+            return super().fromtarfile(tar)
+        except tarfile.EOFHeaderError:  # type: ignore[attr-defined]  # the true end
+            raise
+        except tarfile.HeaderError as error:
+            raise tarfile.ReadError(f"{error} at byte {tar.offset:,}") from None
+
+
 @dataclass(frozen=True)
 class Shard:
     url: str
@@ -37,10 +50,16 @@ class Shard:
             with (
                 webdataset.gopen(self.url) if is_piped else storage.store_for(self.url).open(self.url) as file
             ):
-                members = webdataset.tariterators.tar_file_expander([{"url": self.url, "stream": file}])
-                yield from webdataset.tariterators.group_by_keys(members)
+                yield from webdataset.tariterators.group_by_keys(self._members(file))
         except (tarfile.TarError, OSError, ValueError) as error:
-            raise DatasetError(f"{storage.redact(self.url)} is damaged: {error.args[0]}") from error
+            problem = getattr(error, "strerror", None) or error.args[0]
+            raise DatasetError(f"{storage.redact(self.url)} is damaged: {problem}") from error
+
+    def _members(self, file: IO[bytes]) -> Iterator[dict[str, Any]]:
+        with tarfile.open(fileobj=file, mode="r|*", tarinfo=_Header) as tar:
+            for member in tar:
+                if member.isreg() and (data := tar.extractfile(member)):
+                    yield {"fname": member.name, "data": data.read(), "__url__": self.url}
 
 
 def split_patterns(tar_pattern: str) -> list[str]:
@@ -65,9 +84,7 @@ def find_shards(pattern: str) -> list[Shard]:
         return [Shard(url, None) for url in braceexpand(pattern)]
     urls, counts = [storage.absolute(url) for url in braceexpand(pattern)], cache(_read_counts)
     with ThreadPoolExecutor(16) as threads:
-        missing = [
-            url for url, found in zip(urls, threads.map(storage.exists, urls), strict=True) if not found
-        ]
+        missing = [url for url, found in zip(urls, threads.map(_is_file, urls), strict=True) if not found]
     if missing:
         first = storage.redact(missing[0])
         raise DatasetError(
@@ -102,6 +119,13 @@ def centre_crop(image: Image.Image, side: int) -> NDArray[np.uint8]:
     image = image.resize((round(image.width * scale), round(image.height * scale)), Image.Resampling.BICUBIC)
     left, top = (image.width - side) // 2, (image.height - side) // 2
     return np.asarray(image.crop((left, top, left + side, top + side)))
+
+
+def _is_file(url: str) -> bool:
+    try:
+        return storage.exists(url)
+    except IsADirectoryError:
+        raise RecipeError(f"{url} is a folder: name its shards, like pairs-{{000000..000009}}.tar") from None
 
 
 def _image(sample: RawSample, side: str) -> Image.Image | None:

@@ -122,7 +122,7 @@ def frame_pairs(dataset: Dataset) -> Iterator[Pair]:
     for row in sorted(rows_of(dataset), key=lambda row: (row["source_id"], row["start_seconds"])):
         yield Pair(
             {name: Png(Stored.of(dataset, row, "npy"), n) for n, name in enumerate(("in.png", "out.png"))},
-            str(row.get("meta_type") or ""),
+            as_text(row.get("meta_type")),
             {"source_id": row["source_id"], "frame_indices": frames[row["key"]], "caption": row["caption"]},
         )
 

@@ -30,7 +30,10 @@ class Slice:
     def replace_overlapping(self) -> Iterator[Note]:
         """No row may be in the folder twice."""
         for rows, numbers in self._claims().items():
-            if rows.start != self.rows.start and rows.start < self.rows.stop and self.rows.start < rows.stop:
+            if rows.start == self.rows.start:
+                if rows.stop > self.rows.stop:
+                    yield f"Replaced the shards of rows {rows.start:,} to {rows.stop:,} with these fewer rows."
+            elif rows.start < self.rows.stop and self.rows.start < rows.stop:
                 Slice(self.root, self.prefix, rows).destination.remove()
                 self.destination.delete(map(self._claim_name, numbers))
                 yield f"Replaced the shards of rows {rows.start:,} to {rows.stop:,}, which overlap these."
@@ -46,6 +49,18 @@ class Slice:
         won = (n for n in free if self.destination.write(self._claim_name(n), claim, replace=False))
         self._release(own[count:])
         return list(map(self._shard_name, sorted(itertools.islice(itertools.chain(own, won), count))))
+
+    def warn_of_strays(self) -> Iterator[Note]:
+        """The old packer's higher shards are not ours to delete, but a trainer's pattern would take them in."""
+        files = storage.store_for(self.root).list(self.root, recursive=False)
+        pattern = re.compile(rf"{re.escape(self.prefix)}_\d{{5,}}\.tar")
+        names = set(filter(pattern.fullmatch, (file.uri.rpartition("/")[2] for file in files)))
+        ours = {self._shard_name(number) for numbers in self._claims().values() for number in numbers}
+        if strays := sorted(names - ours):
+            yield (
+                f"Warning: {len(strays):,} shards in the folder, like {strays[0]}, are not from this command. "
+                "They may hold the same rows: delete or move them."
+            )
 
     def _release(self, numbers: list[int]) -> None:
         """The shards go first and leave the ledger, or a later clean-up could hit their next owner's."""

@@ -1,5 +1,10 @@
 """Datasets with VidTok's arguments and items. `data_dir` is a folder of videos or a clipmill dataset."""
 
+# ruff: noqa: E402
+from clipmill.errors import require
+
+require("torch", extra="torch", needed_by=__name__)
+
 import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,12 +17,15 @@ from torch.nn.functional import interpolate
 
 from clipmill import storage
 from clipmill.compat.footage import Footage, probe_files, stored_clips
+from clipmill.compat.tables import columns_of, records_in
 from clipmill.dataset.decoding import Frames
 from clipmill.errors import DatasetError, RecipeError
 from clipmill.exports.files import is_dataset, open_split
 from clipmill.hashing import digest
 from clipmill.loader.options import check
 from clipmill.manifests import read_rows
+from clipmill.manifests.paths import resolve
+from clipmill.manifests.records import as_text, malformed
 from clipmill.planning.frames import cut_span
 from clipmill.recipe.clips import ClipSettings, Form, rate
 from clipmill.recipe.inputs import InputSettings
@@ -157,28 +165,41 @@ class _Videos:
 
     def _footage(self) -> Iterator[Footage]:
         if is_dataset(self._root):
+            check(not self.meta_path, "data_dir is a clipmill dataset, which takes a split and no meta_path")
             clips = stored_clips(open_split(self._root, self.split, self.usual_split))
             yield from self._share(clips, lambda clip: str(clip.cells["key"]))
             return
         check(self.split is None, "split needs a clipmill dataset as data_dir")
         check(storage.is_local(self._root), "data_dir is remote, so it must be a clipmill dataset")
-        paths = [row.uri for row in self._share(list(self._rows()), lambda row: row.source_id)]
+        paths = self._share(list(self._paths()), lambda path: os.path.relpath(path, self._root))
         for path, probed in zip(paths, probe_files(paths), strict=True):
             if isinstance(probed, Rejected):
                 self._reject(path, probed)
             else:
                 yield probed
 
-    def _rows(self) -> Iterator[Row]:
-        if self.meta_path is None:
-            settings = InputSettings((self._root,))
-        else:
-            settings = InputSettings((os.fspath(self.meta_path),), self._root, path_column="videos")
-        for row in read_rows(settings):
+    def _paths(self) -> Iterator[str]:
+        if self.meta_path:
+            yield from self._listed(storage.absolute(os.fspath(self.meta_path)))
+            return
+        for row in read_rows(InputSettings((self._root,))):
             if isinstance(row, Row):
-                yield row
+                yield row.uri
             else:
-                self._reject(f"{row.manifest}, row {row.row}", Rejected(row.reason, row.detail))
+                self._reject(row.source_uri, Rejected(row.reason, row.detail))
+
+    def _listed(self, uri: str) -> Iterator[str]:
+        """No other column counts, so none can cost a row."""
+        records, shown = records_in(uri), storage.redact(uri)
+        columns = columns_of(records)
+        check("videos" in columns, f"{shown} needs the column videos, and has: {', '.join(columns)}")
+        for record in records:
+            try:
+                if record.fault or not (name := as_text(record.fields.get("videos"))):
+                    raise malformed(record.fault or "the row has no video path")
+                yield resolve(name, self._root)
+            except Rejected as fault:
+                self._reject(f"{shown}, row {record.number}", fault)
 
     def _share(self, items: list[T], name: Callable[[T], str]) -> list[T]:
         """The same on every rank, whatever their random state."""

@@ -30,6 +30,8 @@ def hunyuan_layout(dataset: Dataset, target: Target, path_column: str = "source_
     lengths = [row["num_frames"] for row in rows]
     folder = storage.join(target.folder, "json_path")
     yield f"Train with --data-jsons-path {folder} --sample-n-frames {min(lengths)}"
+    if blank := sum(not row["caption"] for row in rows):
+        yield f"Warning: {blank:,} of {len(rows):,} clips have no caption, so their prompt is empty."
     if shorter := sum(length < max(lengths) for length in lengths):
         yield (
             f"Warning: {shorter:,} of {len(rows):,} clips have under {max(lengths)} frames, and the trainer swaps a "

@@ -112,6 +112,12 @@ def test_wrong_usage(work, flags, told):
         assert told in refused("downsample", *flags)
 
 
+def test_a_builds_error_names_this_commands_flags(tmp_path):
+    (tmp_path / "empty").mkdir()
+    told = refused("downsample", "--root_dir", tmp_path / "empty", "--output_dir", tmp_path / "out")
+    assert told == f"--root_dir {tmp_path}/empty holds no videos"
+
+
 def test_a_root_never_leads_out_of_the_output(work):
     with contextlib.chdir(work / "data/videos/a"):
         assert [Tree.of(root, "/out").stem for root in ("../c", ".", "..")] == ["c", "a", "videos"]

@@ -1,5 +1,6 @@
 import io
 import json
+import tarfile
 from collections import Counter
 from itertools import islice
 from types import SimpleNamespace
@@ -209,3 +210,23 @@ def test_useless_shards_end_in_an_error_not_a_loop(sources, tmp_path):
 def test_wrong_arguments(sources, options):
     with pytest.raises(RecipeError, match=next(iter(options))):
         pairs(",".join(sources[:2]), **options)
+
+
+@pytest.mark.parametrize("rest", [b"", b"x" * 100, b"x" * 2048], ids=["cut", "torn", "garbled"])
+def test_a_pair_that_damage_splits_is_no_reconstruction(tmp_path, rest):
+    shard = write_shard(tmp_path / "a.tar", [{"in.png": image(0), "out.png": image(255)}] * 3)
+    with tarfile.open(shard) as tar:
+        offset = tar.getmember("00000001.out.png").offset
+    (tmp_path / "a.tar").write_bytes((tmp_path / "a.tar").read_bytes()[:offset] + rest)
+    dataset = once(shard)
+    assert len(list(dataset)) == 1
+    assert dataset.counts == {"pairs": 1, "reconstructions": 0, "skipped": 0, "damaged_shards": 1}
+
+
+def test_a_folder_is_no_pattern(tmp_path):
+    with pytest.raises(RecipeError, match="name its shards"):
+        pairs(str(tmp_path))
+
+
+def test_the_trainer_reads_back_its_count_of_workers(sources):
+    assert [pairs(sources[1], num_workers=count).num_workers for count in (None, 0, 3)] == [1, 0, 3]

@@ -39,7 +39,7 @@ class Tokenizer:
 
 
 def describe(root, number, path, caption):
-    record = {"video_path": path, "raw_caption": {"long caption": caption}}
+    record = {"video_path": path, "path": "elsewhere.mp4", "raw_caption": {"long caption": caption}}
     (root / f"{number}.json").write_text(json.dumps(record))
 
 
@@ -142,13 +142,16 @@ def test_a_rerun_mends_files_and_notices_captions_and_settings(cache, tmp_path):
     whole = (root / "out/fast.npy").read_bytes()
     (root / "out/fast.npy").write_bytes(whole[:50])
     describe(root, 0, "./fast.v2.mp4", "edited")
-    assert "Decoded 0 of" in extract(root, "--min_frames=9", "--overwrite")
+    describe(root, 1, "./a/same.mp4", None)
+    printed = extract(root, "--min_frames=9", "--overwrite")
+    assert "Decoded 0 of" in printed
+    assert "1 of 3 clips have no caption" in printed
     assert (root / "out/fast.npy").read_bytes() == whole
     assert records(root)["./fast.v2.mp4"]["prompt"] == "edited"
     assert sorted(records(root)) == ["./a/same.mp4", "./b/same.mp4", "./fast.v2.mp4"]
 
     configure(root, sample_n_frames=5)
-    with pytest.raises(clipmill.RecipeError, match=r"was 9 and is now 5.*--overwrite"):
+    with pytest.raises(clipmill.RecipeError, match=r"sample_n_frames was 9 and is now 5.*--overwrite"):
         extract(root)
 
 

@@ -114,7 +114,9 @@ def test_a_rerun_decodes_nothing_and_leaves_no_stale_shard(videos, tmp_path):
     ]  # of 128 that were asked for
     (out / "p_00009.tar").write_bytes(b"not ours")
     write_csv(tmp_path / "a.csv", [("q.mp4", "new"), *rows[:2]])
-    assert "Decoded 0 of 3" in pack(tmp_path, out, *flags, "--num_shards=1", name="a.csv")
+    printed = pack(tmp_path, out, *flags, "--num_shards=1", name="a.csv")
+    assert "Decoded 0 of 3" in printed
+    assert "1 shards in the folder, like p_00009.tar, are not from this command" in printed
     assert sorted(visible(out)) == ["p.json", "p_00000.tar", "p_00009.tar"]
     found = members(out / "p_00000.tar")
     assert keys(out / "p_00000.tar") == ["q", "z", "7"]
@@ -157,6 +159,12 @@ def test_slices_that_run_at_once_get_different_numbers(tmp_path):
         claimed = list(threads.map(lambda share: share.claim_names(5), slices))
     assert sorted(name for names in claimed for name in names) == [f"s_{n:05d}.tar" for n in range(30)]
     assert slices[3].claim_names(5) == claimed[3]
+
+
+def test_a_shorter_slice_says_what_it_replaces(tmp_path):
+    Slice(str(tmp_path), "s", range(10)).claim_names(2)
+    notes = [list(Slice(str(tmp_path), "s", range(stop)).replace_overlapping()) for stop in (3, 10, 12)]
+    assert notes == [["Replaced the shards of rows 0 to 10 with these fewer rows."], [], []]
 
 
 def test_debug_takes_the_first_thousand_rows_and_then_the_slice(tmp_path):

@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from clipmill import BuildError
 from clipmill.compat.flowinone import WebDatasetDataset
+from tests.builds import manifest
 from tests.compat.running import keys, members, refused, run
 from tests.videos import frame_numbers, numbered_video
 
@@ -95,3 +97,13 @@ def test_pairs_from_frames_never_repeat_one(tmp_path):
 )
 def test_wrong_usage(images, tmp_path, flags, told):
     assert told in refused("pairs", "--input", images / "pairs.csv", "--output", tmp_path, *flags)
+
+
+def test_a_videos_type_may_be_zero_and_advice_names_no_foreign_flag(tmp_path):
+    rows = manifest(tmp_path / "a.jsonl", {"path": numbered_video(tmp_path / "a.mp4", 5), "type": 0})
+    flags = ["--input", rows, "--output", tmp_path / "out"]
+    with pytest.raises(BuildError, match="1 too_short") as caught:
+        run("pairs", *flags, "--pair_gap=100")
+    assert "--frames" not in str(caught.value)
+    run("pairs", *flags, "--pair_gap=0.1")
+    assert members(tmp_path / "out/pairs-000000.tar")["00000000.type"] == b"0"

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from clipmill import DatasetError, RecipeError
 from clipmill.compat.vidtok import VidTokDataset, VidTokValDataset
@@ -145,3 +146,24 @@ def test_the_export_is_plain_clips_and_an_ascii_csv(dataset, tmp_path):
 def test_wrong_arguments(root, options, told):
     with pytest.raises(RecipeError, match=told):
         VidTokValDataset(root, **options)
+
+
+def test_a_thumbnail_is_no_clip(tmp_path):
+    numbered_video(tmp_path / "a.mp4", 5, fps=8)
+    Image.new("RGB", (32, 32)).save(tmp_path / "a.jpg")
+    with pytest.warns(UserWarning, match="still image"):
+        assert [item["path"] for item in VidTokValDataset(tmp_path, params())] == [str(tmp_path / "a.mp4")]
+
+
+def test_only_the_videos_column_counts(root, tmp_path):
+    (tmp_path / "a.csv").write_text("videos,start,end,text,prompt\nshort.mp4,x,,a,b\n,1,2,a,b\n")
+    with pytest.warns(UserWarning, match="1 videos are left out, like .* row 3"):
+        assert len(VidTokDataset(root, tmp_path / "a.csv", params(2))) == 1
+    (tmp_path / "a.csv").write_text("path\nshort.mp4\n")
+    with pytest.raises(RecipeError, match="needs the column videos"):
+        VidTokDataset(root, tmp_path / "a.csv", params(2))
+
+
+def test_a_validation_csv_is_not_passed_over_for_a_datasets_training_clips(dataset):
+    with pytest.raises(RecipeError, match="no meta_path"):
+        VidTokDataset(dataset.uri, "val.csv", params())
