@@ -9,11 +9,12 @@ from apache_beam.pvalue import AsIter
 from clipmill.exports.writing import Export, begin_export, finish_export, write_file
 from clipmill.rejections import Rejection
 from clipmill.rows import Row
-from transforms.wiring import PCollection, SplitByType, Step, after
+from transforms.manifests import MergeRows
+from transforms.wiring import PCollection, Step, after
 
 
 class ReadRows(Step):
-    """A pipeline -> (`Row`s, `Rejection`s), from a function. Rows are not merged, so their ids must differ."""
+    """A pipeline -> (`Row`s, `Rejection`s), from a function."""
 
     def __init__(self, read: Callable[[], Iterable[Row | Rejection]]) -> None:
         super().__init__()
@@ -21,7 +22,7 @@ class ReadRows(Step):
 
     def expand(self, root: Any) -> tuple[PCollection, ...]:
         items = root | beam.Impulse() | "Read" >> beam.FlatMap(lambda _, read: read(), self._read)
-        split: tuple[PCollection, ...] = items | SplitByType(Row, Rejection)
+        split: tuple[PCollection, ...] = items | MergeRows()
         return split
 
 

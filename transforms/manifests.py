@@ -11,7 +11,7 @@ from clipmill.manifests import Batch, merge_rows, read_batch, scan_inputs
 from clipmill.recipe import Recipe
 from clipmill.rejections import Rejection, Stage
 from clipmill.rows import Row
-from transforms.wiring import BuildStep, PCollection, Reporting, SplitByType, Spread
+from transforms.wiring import BuildStep, PCollection, Reporting, SplitByType, Spread, Step
 
 
 class ReadManifests(BuildStep):
@@ -21,9 +21,15 @@ class ReadManifests(BuildStep):
         batches = (
             root | beam.Impulse() | "Scan" >> beam.FlatMap(_scan, self.build.recipe) | Spread(self.build)
         )
-        listed, malformed = (
-            batches | "Read" >> beam.FlatMap(read_batch) | "Split read" >> SplitByType(Row, Rejection)
-        )
+        merged: tuple[PCollection, PCollection] = batches | "Read" >> beam.FlatMap(read_batch) | MergeRows()
+        return merged
+
+
+class MergeRows(Step):
+    """Mixed `Row`s and `Rejection`s -> (`Row`s, `Rejection`s), with one video for an id and one row for a span."""
+
+    def expand(self, mixed: PCollection) -> tuple[PCollection, PCollection]:
+        listed, malformed = mixed | "Split read" >> SplitByType(Row, Rejection)
         rows, clashing = (
             listed
             | "Key by id" >> beam.Map(lambda row: (row.source_id, row))

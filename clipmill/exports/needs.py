@@ -26,6 +26,7 @@ class Target:
     folder: str  # the destination, as the trainer will see it
     min_frames: int = 1
     task: str = "auto"
+    destination: str = ""  # as this machine sees it, where that differs
 
 
 def refusal(dataset: Dataset, problem: str, flags: str) -> RecipeError:

@@ -63,7 +63,8 @@ def _something_class(fields: Fields) -> list[Fields]:
 
 def _hunyuan_caption(fields: Fields) -> list[Fields]:
     raw = fields.get("raw_caption")
-    return [{"caption": raw.get("long caption") if isinstance(raw, dict) else raw, **fields}]
+    long = raw.get("long caption") if isinstance(raw, dict) else raw
+    return [{**fields, "caption": long or fields.get("caption")}]
 
 
 def _juicer_videos(fields: Fields) -> list[Fields]:

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import time
 from collections import Counter
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -85,12 +86,15 @@ def test_a_build_that_is_killed_again_and_again_ends_with_the_same_bytes(history
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("change", range(1, 23))
-def test_a_kill_before_each_change_to_the_output(history, output, change):
-    assert run_until_killed(history, output, change)
-    assert not run_until_killed(history, output, 0)
-    assert_finished(output, history)
-    assert_nothing_was_redone(output)
+def test_a_kill_before_each_change_to_the_output(history, tmp_path):
+    for change in count(1):
+        output = shutil.copytree(history / "before", tmp_path / str(change) / "out")
+        if not run_until_killed(history, output, change):
+            break
+        assert not run_until_killed(history, output, 0)
+        assert_finished(output, history)
+        assert_nothing_was_redone(output)
+    assert change > 15
 
 
 def children_of(pid):

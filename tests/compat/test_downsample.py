@@ -72,6 +72,13 @@ def test_tars_roll_over_once_full(work, printed):
     assert keys(work / "outputs/data/videos.00.tar")[0] == "blink"
 
 
+def test_names_that_give_one_id_are_reported(tmp_path):
+    for first, name in enumerate(["caf\u00e9.mp4", "cafe\u0301.mp4"]):
+        numbered_video(tmp_path / "videos" / name, 8, first=first)
+    printed = run("downsample", "--root_dir", tmp_path / "videos", "--output_dir", tmp_path / "out")
+    assert "1 duplicate_id" in printed
+
+
 def test_files_mirror_an_absolute_root_and_outlive_their_sources(work, clips, tmp_path):
     root = shutil.copytree(work / "data/videos", tmp_path / "videos")
     sources, out = files_in(root), root / "small"

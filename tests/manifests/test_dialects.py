@@ -61,7 +61,9 @@ def test_panda_has_a_row_for_each_clip(rows, write, tmp_path, id_header):
 
 
 def test_hunyuan_lists_json_files(rows, write):
-    write("a.json", '{\n"video_path": "a.mp4",\n"raw_caption": {"long caption": "A dog"}\n}')
+    write(
+        "a.json", '{\n"video_path": "a.mp4", "caption": "dog",\n"raw_caption": {"long caption": "A dog"}\n}'
+    )
     row, rejection = rows(write("m.list", "a.json\nb.json\n"))
     assert (row.source_id, row.captions, rejection.reason) == ("a.mp4", ("A dog",), "missing")
 
