@@ -1,5 +1,7 @@
 """A clip, and the sample that it becomes once its bytes are stored."""
 
+import pickle
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -52,7 +54,6 @@ class Member:
     shape: tuple[int, ...] | None = None  # of a model's output
 
 
-@pickled_by_position
 @dataclass(frozen=True, slots=True)
 class Sample:
     clip: Clip
@@ -60,3 +61,23 @@ class Sample:
     members: Mapping[str, Member]  # by the name's ending in a shard, like `mp4` or `latent.npy`
     class_number: int | None = None  # None where the dataset has no classes
     scores: Scores = field(default_factory=dict)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Compressed to little over half: a local run holds all samples several times over while it shuffles."""
+        values = self.clip, self.source_hash, self.members, self.class_number, self.scores
+        deflater = zlib.compressobj(1, wbits=11, memLevel=4, zdict=_SHARED_BYTES)
+        return _inflate, (deflater.compress(pickle.dumps(values, 5)) + deflater.flush(),)
+
+
+def _inflate(data: bytes) -> Sample:
+    return Sample(*pickle.loads(zlib.decompressobj(zdict=_SHARED_BYTES).decompress(data)))
+
+
+# What the pickles of all samples have in common.
+_SHARED_BYTES = pickle.dumps(
+    (
+        Clip("", Row("", ""), (0,), 0.0, 2.0, 8.0, 256, 256),
+        {name: Member("staging/commit_1/packs/", 0, 0, "", "", "pyav") for name in ("mp4", "json", "txt")},
+    ),
+    5,
+)
