@@ -18,6 +18,7 @@ import av
 import numpy as np
 
 import clipmill
+from clipmill.building import tally
 from clipmill.building.machine import Machine
 from clipmill.building.needs import needs_of
 from clipmill.building.sources import Plan, Probe, Source, Video
@@ -46,6 +47,7 @@ def made_up_render(plan: Plan, build: clipmill.Build, machine: Machine) -> list[
         name = fingerprints[clip.key]["mp4"]
         member = Member(build.staging.name_for("packs", name), 0, 60_000, name[:16], name, "pyav")
         results.append(Sample(clip, probe.content_hash, {"mp4": member}))
+    tally.add(videos=1, clips_decoded=len(plan.clips))
     return results
 
 
@@ -95,12 +97,7 @@ def time_videos(count: int, folder: Path) -> None:
     for limit in (count, 10 * count):
         flags = {"input": folder / "videos", "output": folder / f"out{limit}", "limit": limit, **_CLIPS}
         started = time.perf_counter()
-        command = [
-            sys.executable,
-            "-m",
-            "pipelines.build",
-            *(f"--{name}={value}" for name, value in flags.items()),
-        ]
+        command = [sys.executable, "-m", "pipelines.build", *(f"--{k}={v}" for k, v in flags.items())]
         subprocess.run(command, check=True, capture_output=True)
         seconds.append(time.perf_counter() - started)
     print(
