@@ -1,4 +1,4 @@
-"""One long file: `python -m benchmarks.long_video [--minutes N]` gives the cores used and a worker's memory."""
+"""One long file: `python -m benchmarks.long_video [--minutes N]` gives the cores and the memory used."""
 
 import argparse
 import resource
@@ -49,16 +49,10 @@ def main() -> None:
             clipmill.Recipe.parse(input=video, output=Path(scratch, "out"), fps=8, frames=16, size="256x256")
         )
         seconds, workers = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
-    print(
-        f"{minutes} minutes of 1080p: {seconds:.0f} s, {(workers.ru_utime + workers.ru_stime) / seconds:.1f} cores busy"
-    )
-    print(
-        f"Peak memory: {workers.ru_maxrss / 1000:.0f} MB a worker, {_own_peak_megabytes():.0f} MB in the launcher"
-    )
-
-
-def _own_peak_megabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+    busy = (workers.ru_utime + workers.ru_stime) / seconds
+    peak_kilobytes = max(workers.ru_maxrss, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    print(f"{minutes} minutes of 1080p: {seconds:.0f} s, {busy:.1f} cores busy")
+    print(f"No process passed {peak_kilobytes / 1000:.0f} MB")
 
 
 if __name__ == "__main__":
