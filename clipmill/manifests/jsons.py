@@ -19,7 +19,7 @@ _STRING_OR_SLIP = re.compile(r'("(?:[^"\\]|\\.)*+")|//[^\n]*|/\*.*?\*/|,(?=\s*[}
 
 
 def read_json_records(pieces: Iterator[str]) -> Iterator[Record]:
-    rows, pieces = unwrap(pieces, _DECODER)
+    rows, pieces = unwrap(pieces, _decode)
     if rows is not None:
         return map(_record, count(1), rows)
     head = list(islice(pieces, 8))

@@ -1,7 +1,8 @@
 """JSON files that are one object, with the rows in a list inside it."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any
 
@@ -12,16 +13,19 @@ from clipmill.manifests.records import MAX_ROW_CHARACTERS, as_items, as_name, ex
 MAX_CHARACTERS = 256_000_000  # such a file is parsed whole
 
 _ADVICE = "save the rows as a JSON array, or as JSON Lines"
+_LEADING_COMMENTS = re.compile(r"\A(?:\s+|//[^\n]*|/\*.*?\*/)*+", re.DOTALL)
+
+Decode = Callable[[str, int], tuple[Any, int]]  # the value at a position, and its end
 
 
-def unwrap(pieces: Iterator[str], decoder: json.JSONDecoder) -> tuple[list[Any] | None, Iterator[str]]:
+def unwrap(pieces: Iterator[str], decode: Decode) -> tuple[list[Any] | None, Iterator[str]]:
     """The rows, or None if the file is not of this kind, and the pieces from their start again."""
     taken = _take(pieces, 2 * MAX_ROW_CHARACTERS)
     try:
-        rows = _rows_in("".join(taken), decoder)
+        rows = _rows_in("".join(taken), decode)
     except json.JSONDecodeError:
         taken += _take(pieces, MAX_CHARACTERS)
-        rows = _rows_in_long("".join(taken), decoder)
+        rows = _rows_in_long("".join(taken), decode)
     return rows, chain(taken, pieces)
 
 
@@ -33,11 +37,11 @@ def _take(pieces: Iterator[str], characters: int) -> list[str]:
     return taken
 
 
-def _rows_in(text: str, decoder: json.JSONDecoder) -> list[Any] | None:
+def _rows_in(text: str, decode: Decode) -> list[Any] | None:
     """Raises only where the text starts an object that goes on for longer than any row."""
-    text = text.strip()
+    text = _LEADING_COMMENTS.sub("", text).rstrip()
     try:
-        document, end = decoder.raw_decode(text) if text.startswith("{") else ({}, 0)
+        document, end = decode(text, 0) if text.startswith("{") else ({}, 0)
     except (ValueError, RecursionError) as error:
         if isinstance(error, json.JSONDecodeError) and error.pos > MAX_ROW_CHARACTERS:
             raise
@@ -48,13 +52,13 @@ def _rows_in(text: str, decoder: json.JSONDecoder) -> list[Any] | None:
     return rows
 
 
-def _rows_in_long(text: str, decoder: json.JSONDecoder) -> list[Any] | None:
+def _rows_in_long(text: str, decode: Decode) -> list[Any] | None:
     if len(text) > MAX_CHARACTERS:
         raise RecipeError(
             f"it starts with a JSON object, and has over {MAX_CHARACTERS:,} characters: {_ADVICE}"
         )
     try:
-        return _rows_in(text, decoder)
+        return _rows_in(text, decode)
     except json.JSONDecodeError as error:
         raise RecipeError(f"it is not valid JSON: {error}") from error
 

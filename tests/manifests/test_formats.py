@@ -134,6 +134,11 @@ def test_an_object_around_one_list_gives_that_lists_rows(rows, write, count, ind
     assert [(row.number, row.source_id) for row in found] == [(n + 1, f"{n}.mp4") for n in range(count)]
 
 
+def test_such_an_object_may_have_comments_and_trailing_commas(rows, write):
+    text = '// mine\n{"data": [\n{"video": "a.mp4"}, /* new */ {"video": "b.mp4"},\n],}'
+    assert [row.source_id for row in rows(write("m.json", text))] == ["a.mp4", "b.mp4"]
+
+
 @pytest.mark.parametrize("count", [1, 2])
 def test_a_row_with_a_list_of_objects_stays_a_row(rows, write, count):
     found = rows(write("m.jsonl", '{"video": "a.mp4", "turns": [{"path": "b.mp4"}]}\n' * count))
