@@ -24,7 +24,7 @@ def filter_row(row: Row, conditions: Iterable[Condition], decimal_comma: bool = 
     cells = {"label": row.label, "caption": row.captions[0] if row.captions else None, **row.meta}
     for condition in conditions:
         cell = cells.get(condition.column)
-        value, threshold = _number(cell, decimal_comma), _number(condition.value, decimal_comma)
+        value, threshold = number_in(cell, decimal_comma), number_in(condition.value, decimal_comma)
         if not _holds(condition, cell, value, threshold):
             found = "is empty or missing" if cell is None else f"is {str(cell)[:80]!r}"
             detail = f"{condition.column} {found}, and --where asks for {condition}"
@@ -66,7 +66,7 @@ def _holds(condition: Condition, cell: Cell | None, value: Decimal | None, thres
     return condition.operator in ("=", "!=") and bool(compare(written, condition.value))
 
 
-def _number(cell: Cell | None, decimal_comma: bool) -> Decimal | None:
+def number_in(cell: Cell | None, decimal_comma: bool) -> Decimal | None:
     """Exact, since a long id is a number too. `12,000` is twelve thousand unless `--decimal_comma` is given."""
     written = str(cell).strip()
     has_thousands = not decimal_comma and re.fullmatch(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", written)

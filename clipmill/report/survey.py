@@ -78,9 +78,8 @@ class Borderline:
 
     def add_samples(self, table: pa.Table) -> None:
         if self.threshold.column:
-            self._offer(
-                self.kept, table.append_column("value", numbers_in(table, self.threshold.column)), side=1
-            )
+            measured = numbers_in(table, self.threshold.column, self.threshold.decimal_comma)
+            self._offer(self.kept, table.append_column("value", measured), side=1)
             return
         # The first sample of each source stands for it.
         firsts = pc.index_in(
@@ -128,9 +127,10 @@ class Survey:
             borderline.add_rejects(table)
 
     def _add_probes(self, part: str) -> None:
-        for borderline in self.borderlines:
-            if not borderline.threshold.column:
-                borderline.add_probes(read_part(self.root, part))
+        if of_sources := [borderline for borderline in self.borderlines if not borderline.threshold.column]:
+            table = read_part(self.root, part)
+            for borderline in of_sources:
+                borderline.add_probes(table)
 
     def _add_samples(self, table: pa.Table) -> None:
         # Equal lengths stay equal.

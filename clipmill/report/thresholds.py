@@ -9,11 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from clipmill.building.sources import probes_of
-from clipmill.curation.filters import filter_source
+from clipmill.curation.filters import filter_source, number_in
 from clipmill.recipe.curation import CLIP_MEASURES, SOURCE_MEASURES, CurationSettings, conditions
 from clipmill.video.info import VideoInfo
-
-_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 
 @dataclass(frozen=True)
@@ -22,6 +20,7 @@ class Threshold:
     comparison: str  # what a kept value is, such as `>=`
     value: float
     column: str | None  # of the index; None for a measure of the source, which only its probe holds
+    decimal_comma: bool = False
 
     @property
     def is_minimum(self) -> bool:
@@ -41,15 +40,16 @@ def thresholds_of(recipe: Mapping[str, Any]) -> Iterator[Threshold]:
                 )
     for test in conditions(recipe["where"]) if recipe.get("where") else ():
         if test.operator[0] in "<>":
-            yield Threshold(test.column, test.operator, float(test.value), f"meta_{test.column}")
+            column, decimal_comma = f"meta_{test.column}", bool(recipe.get("decimal_comma"))
+            yield Threshold(test.column, test.operator, float(test.value), column, decimal_comma)
 
 
-def numbers_in(table: pa.Table, column: str) -> pa.ChunkedArray:
-    """Null where a cell is no number. A manifest's numbers may be text."""
+def numbers_in(table: pa.Table, column: str, decimal_comma: bool = False) -> pa.ChunkedArray:
+    """Null where a cell is no number. A manifest's numbers may be text, and read as the filter reads them."""
     values = table[column] if column in table.column_names else pa.chunked_array([pa.nulls(len(table))])
     if pa.types.is_string(values.type):
-        values = pc.replace_substring(pc.utf8_trim_whitespace(values), ",", ".")
-        values = pc.if_else(pc.match_substring_regex(values, _NUMBER), values, None)
+        numbers = (number_in(cell, decimal_comma) for cell in values.to_pylist())
+        return pa.chunked_array([[None if n is None else float(n) for n in numbers]], pa.float64())
     return pc.cast(values, pa.float64(), safe=False)
 
 

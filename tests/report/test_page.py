@@ -141,6 +141,14 @@ def test_a_condition_on_a_column_of_text_is_a_threshold_too(curated, tmp_path):
     assert [cells["value"] for cells in rating.kept.rows] == [5.5, 7, 9]
 
 
+@pytest.mark.parametrize(("decimal_comma", "nearest"), [(None, [13, 900, 12_000]), (True, [12, 13, 900])])
+def test_a_comma_reads_as_it_did_for_the_filter(curated, tmp_path, decimal_comma, nearest):
+    table = with_columns(curated.index, meta_views=["12,000", "13", "900", None, None, None])
+    root = with_index(curated, tmp_path / "seen", [table], where=["views>5"], decimal_comma=decimal_comma)
+    *_, views = Survey(root, read_commit(root)).borderlines
+    assert [cells["value"] for cells in views.kept.rows] == nearest
+
+
 @pytest.mark.slow
 def test_a_dataset_in_a_bucket_with_a_damaged_shard(curated, gs_bucket, tmp_path, capsys):
     copy = Path(shutil.copytree(curated.uri, tmp_path / "copy"))
