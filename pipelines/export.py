@@ -32,7 +32,7 @@ def run(arguments: Sequence[str], program: str = "clipmill export") -> None:
     from clipmill.exports.needs import Target
     from clipmill.exports.writing import Destination, Export, write_export
 
-    target = Target(flags.trainer_path or flags.destination, flags.min_frames, flags.task, flags.destination)
+    target = Target(flags.destination, flags.trainer_path, flags.min_frames, flags.task)
     module = import_module(f"clipmill.exports.{flags.format}")
     layout = partial(getattr(module, f"{flags.format}_layout"), target=target)
     destination = Destination(flags.destination, flags.format)

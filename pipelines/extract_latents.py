@@ -40,7 +40,7 @@ def run(arguments: Sequence[str]) -> None:
         raise RecipeError(
             f"--min_frames is {flags.min_frames}, over sample_n_frames, {config.sample_n_frames}"
         )
-    target = Target(flags.trainer_path or config.output_base_dir, flags.min_frames)
+    target = Target(config.output_base_dir, flags.trainer_path, flags.min_frames)
     job = Job(
         {**config.settings, "video_root": os.getcwd()},
         Destination(config.output_base_dir, "extract_latents"),

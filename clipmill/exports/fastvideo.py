@@ -31,7 +31,7 @@ def fastvideo_layout(dataset: Dataset, target: Target) -> Iterator[Item]:
     if is_image_to_video(dataset, target) and target.task == "i2v":
         need_member(dataset, CLIP, "CLIP features, which FastVideo's image-to-video needs", "--image_encoder")
     with_image = is_image_to_video(dataset, target) and CLIP in dataset.info["members"]
-    if dataset.uri.startswith(storage.join(target.destination or target.folder, _FOLDER, "")):
+    if dataset.uri.startswith(storage.join(target.destination, _FOLDER, "")):
         raise RecipeError("FastVideo would read the dataset's own index as samples: export to another folder")
     rows = yield from long_rows(dataset, target)
     arrays = _IMAGE_TO_VIDEO if with_image else _TEXT_TO_VIDEO

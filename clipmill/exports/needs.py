@@ -23,10 +23,15 @@ _UMT5_XXL = ("umt5", 4096)
 class Target:
     """The export's own flags."""
 
-    folder: str  # the destination, as the trainer will see it
+    destination: str
+    trainer_path: str | None
     min_frames: int = 1
     task: str = "auto"
-    destination: str = ""  # as this machine sees it, where that differs
+
+    @property
+    def folder(self) -> str:
+        """The destination, as the trainer will see it."""
+        return self.trainer_path or self.destination
 
 
 def refusal(dataset: Dataset, problem: str, flags: str) -> RecipeError:

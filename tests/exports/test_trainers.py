@@ -110,6 +110,12 @@ def test_fastvideos_file_list_goes_only_when_the_files_change(dataset, tmp_path)
     assert "clip_feature_bytes" not in pq.read_schema(next(tmp_path.rglob("*.parquet"))).names
 
 
+@pytest.mark.parametrize("flags", [[], ["--trainer_path=/x"]])
+def test_a_dataset_inside_fastvideos_folder_is_refused(dataset, tmp_path, flags):
+    inside = edited(dataset, tmp_path / "combined_parquet_dataset/clips", lambda info: None)
+    assert "own index as samples" in refused("export", "fastvideo", inside, tmp_path, *flags)
+
+
 def test_another_runner_writes_the_same_bytes(dataset, tmp_path):
     def exported(name, *flags):
         assert "Wrote 7 files" in run(
