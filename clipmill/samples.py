@@ -63,7 +63,7 @@ class Sample:
     scores: Scores = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[object, ...]:
-        """Compressed to little over half: a local run holds all samples several times over while it shuffles."""
+        """Compressed to under two thirds: a local run holds all samples several times over while it shuffles."""
         values = self.clip, self.source_hash, self.members, self.class_number, self.scores
         deflater = zlib.compressobj(1, wbits=11, memLevel=4, zdict=_SHARED_BYTES)
         return _inflate, (deflater.compress(pickle.dumps(values, 5)) + deflater.flush(),)

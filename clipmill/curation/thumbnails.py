@@ -11,13 +11,12 @@ from numpy.typing import NDArray
 from clipmill.rejections import Reason, Rejected
 from clipmill.video.container import open_video
 from clipmill.video.decode import decode_all
-from clipmill.video.filters import Chain, converting, kind_of
+from clipmill.video.filters import UNTAGGED, Chain, converting, kind_of
 from clipmill.video.info import ProbeMismatch, VideoInfo
 
 SIDE = 32
 _BYTE_PLANES = {f"yuv{full}{chroma}p" for full in ("", "j") for chroma in (420, 422, 444)}
 _TO_BYTE_PLANES = [("scale", f"{2 * SIDE}:{2 * SIDE}:flags=neighbor"), ("format", "yuv444p")]
-_UNTAGGED = 2  # as H.273 numbers matrices
 
 
 def grid_points(plane: VideoPlane, first_byte: int = 0, pixel_bytes: int = 1) -> NDArray[np.uint8]:
@@ -41,7 +40,7 @@ def rough_thumbnails(path: str, info: VideoInfo) -> Iterator[list[NDArray[np.uin
     chains: dict[tuple[object, ...], Chain] = {}
     for frame in _rough_frames(path, info):
         if frame.format.name not in _BYTE_PLANES:
-            frame.colorspace = _UNTAGGED  # swscale refuses some numbers that cameras write
+            frame.colorspace = UNTAGGED  # changes are measured alike, whatever the tag
             with converting(frame):
                 if (kind := kind_of(frame)) not in chains:
                     chains = {kind: Chain(frame, _TO_BYTE_PLANES)}

@@ -7,8 +7,9 @@ import numpy as np
 
 from clipmill.loader.options import Video
 from clipmill.loader.shares import Integers
+from clipmill.planning.frames import ROUNDING_SECONDS
 
-_ROUNDING_SECONDS = 0.001  # as in a build, since containers round their timestamps
+_ROUNDING_SECONDS = float(ROUNDING_SECONDS)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from clipmill.dataset.index import column, member_of
 from clipmill.dataset.members import read_member, stream_member
 from clipmill.errors import DatasetError
 from clipmill.latents.spec import LATENT
+from clipmill.planning.frames import ROUNDING_SECONDS
 from clipmill.rejections import Reason, Rejected
 from clipmill.report.survey import Cells
 from clipmill.video.decode import decode_frames
@@ -72,7 +73,7 @@ def preview_dropped(cells: Cells) -> Preview:
     timeline = (info := probe(path)).timeline
     start = cells.get("start_seconds") or 0
     seconds = min(_MOST_SECONDS, (cells.get("end_seconds") or float(timeline.end_seconds)) - start)
-    times = start + 0.001 + np.arange(max(1, math.ceil(seconds * _MOST_FPS))) / _MOST_FPS
+    times = start + float(ROUNDING_SECONDS) + np.arange(max(1, math.ceil(seconds * _MOST_FPS))) / _MOST_FPS
     numbers = np.searchsorted(timeline.ticks, times / float(timeline.tick_seconds), "right") - 1
     return Preview(_webm(_file_pictures(path, numbers.tolist(), info.geometry.display_size), _MOST_FPS))
 

@@ -11,7 +11,7 @@ from clipmill.video.cpu import avoid_gathers
 
 Step = tuple[str, str]  # a filter's name and arguments
 
-_UNTAGGED, _BT2020 = 2, 9  # all as H.273 numbers them
+UNTAGGED, _BT2020 = 2, 9  # all as H.273 numbers them
 _MATRICES = {0, 1, 2, 4, 5, 6, 7, 9}
 _TRANSFERS = {1, 2, *range(4, 9), *range(11, 19)}
 _PRIMARIES = {1, 2, *range(4, 13), 22}
@@ -36,11 +36,11 @@ def converting(frame: av.VideoFrame) -> Iterator[None]:
 def _with_known_colours(frame: av.VideoFrame) -> av.VideoFrame:
     """swscale refuses the reserved and logarithmic tags that some cameras write. Players pass over them."""
     if frame.colorspace not in _MATRICES:
-        frame.colorspace = _BT2020 if frame.colorspace == _BT2020 + 1 else _UNTAGGED
+        frame.colorspace = _BT2020 if frame.colorspace == _BT2020 + 1 else UNTAGGED
     if frame.color_trc not in _TRANSFERS:
-        frame.color_trc = _UNTAGGED
+        frame.color_trc = UNTAGGED
     if frame.color_primaries not in _PRIMARIES:
-        frame.color_primaries = _UNTAGGED
+        frame.color_primaries = UNTAGGED
     return frame
 
 

@@ -9,14 +9,14 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from clipmill.video.filters import Chain, Step, kind_of
+from clipmill.video.filters import UNTAGGED, Chain, Step, kind_of
 from clipmill.video.info import Geometry, VideoInfo
 from clipmill.video.tonemap import HLG, PQ, tone_map
 
 Layout = Literal["rgb", "yuv"]
 Crop = tuple[int, int, int, int]  # width, height, left, top
 
-_BT709, _UNTAGGED, _BT470, _BT601 = 1, 2, 5, 6  # matrices, as H.273 numbers them
+_BT709, _BT470, _BT601 = 1, 5, 6  # matrices, as H.273 numbers them
 
 # By angle and mirroring: the filters, and the stored axes that come out reversed.
 _TURNS: dict[tuple[float, bool], tuple[list[Step], str]] = {
@@ -66,7 +66,7 @@ class Converter:
         # Both filters widen as they shrink, so neither aliases. Past a half they look alike, and one is faster.
         scale = "{}:{}:flags={}".format(*size, "bilinear" if crop[1] >= 2 * size[1] else "bicubic")
         if pixel_format.startswith("yuv"):  # keeping the source's matrix spares a trip through RGB
-            matrix = "smpte170m" if self._info.matrix in (_UNTAGGED, _BT470, _BT601) else "bt709"
+            matrix = "smpte170m" if self._info.matrix in (UNTAGGED, _BT470, _BT601) else "bt709"
             scale += f":out_color_matrix={matrix}:out_range=tv"
         # Scaling straight to RGB takes twice as long as this detour, and comes out two levels too dark.
         is_scaled = crop[:2] != size or frame.format.components[0].bits > 8
