@@ -39,13 +39,20 @@ def excerpts(
     longest, found = (0, Fraction(0)), False
     step = _even_step(timeline, settings)
     pace = timeline.rate / step if step and timeline.rate else settings.fps  # output frames a source second
-    for scene, start, end, frames in _scenes(timeline, span, pace, step, cuts, left_out):
+    # Clips of set lengths start by the clock, so that they do not drift. At a step of 1 two would share a frame.
+    is_clocked = bool(step and step > 1 and isinstance(settings.frames, tuple))
+    grid = (settings.fps, None) if is_clocked else (pace, step)
+    for scene, start, end, frames, stop in _scenes(timeline, span, *grid, cuts, left_out):
         longest = max(longest, (len(frames), end - start))
         for window in windows(len(frames), settings):
             _check_count(window.stop - window.start, timeline)
             chosen, found = frames[window.start : window.stop].tolist(), True
             if pace and (fps := settings.fps):
-                first, last = start + window.start / pace, min(end, start + window.stop / pace)
+                first = start + window.start / (fps if is_clocked else pace)
+                if step and is_clocked:
+                    chosen = _evened(chosen, step, range(frames[0], stop))
+                    first = first if chosen[0] == frames[window.start] else timeline.seconds(chosen[0])
+                last = min(end, first + len(window) / pace)
             else:
                 first, last = timeline.seconds(chosen[0]), timeline.seconds(chosen[-1] + 1)
                 fps = timeline.rate or len(chosen) / (last - first)
@@ -65,6 +72,12 @@ def _even_step(timeline: Timeline, settings: ClipSettings) -> int | None:
     return step if abs(ratio - step) <= _EVEN_WITHIN * step else None
 
 
+def _evened(frames: list[int], step: int, room: range) -> list[int]:
+    """As many frames in even steps, from an earlier one if need be. With no room for that, they stay."""
+    first = min(frames[0], room[-1] - step * (len(frames) - 1))
+    return list(range(first, room.stop, step)[: len(frames)]) if first in room else frames
+
+
 def _scenes(
     timeline: Timeline,
     span: Span,
@@ -72,8 +85,8 @@ def _scenes(
     step: int | None,
     cuts: Sequence[int],
     left_out: Container[int],
-) -> Iterator[tuple[int, Fraction, Fraction, Integers]]:
-    """For each scene in the span: its `Excerpt.scene`, its start and end there, and its output frames."""
+) -> Iterator[tuple[int, Fraction, Fraction, Integers, int]]:
+    """For each scene in the span: its `Excerpt.scene`, start and end, output frames, and their bound."""
     span_start, span_end = _bounds(timeline, span)
     for first, stop in pairwise([0, *cuts, len(timeline)]):
         start, end = max(span_start, timeline.seconds(first)), min(span_end, timeline.seconds(stop))
@@ -84,7 +97,9 @@ def _scenes(
                 frames = frames if fps else np.arange(first, stop)
             if step:  # rounded timestamps could still make one step uneven
                 frames = np.minimum(frames[0] + step * np.arange(len(frames)), len(timeline) - 1)
-            yield first if start > span_start else 0, start, end, frames[(first <= frames) & (frames < stop)]
+            frames = frames[(first <= frames) & (frames < stop)]
+            bound = min(stop, int(np.searchsorted(timeline.ticks, math.ceil(end / timeline.tick_seconds))))
+            yield first if start > span_start else 0, start, end, frames, bound
 
 
 def windows(count: int, settings: ClipSettings) -> list[range]:

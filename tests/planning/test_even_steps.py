@@ -33,6 +33,20 @@ def test_near_a_whole_multiple_steps_are_even_and_times_are_true(rate, fps, step
             assert clip.fps == float(fps)
 
 
+def test_clips_of_a_set_length_start_by_the_clock_and_stay_in_their_span():
+    chance, rate = random.Random(0), NTSC * 4 / 5
+    for count in [*range(40, 60), *(chance.randrange(60, 9000) for _ in range(40))]:
+        even, timed = (clips(steady(count, rate), fps=8, frames=14, even_steps=e) for e in (True, False))
+        assert [clip[0] for clip in even[:-1]] == [clip[0] for clip in timed[:-1]]
+        assert len(even) == len(timed)
+        assert timed[-1][0] - even[-1][0] in (0, 1)
+        assert even[-1][-1] < count
+        assert all(set(np.diff(clip)) == {3} for clip in even)
+    assert clips(steady(39, rate), fps=8, frames=14, even_steps=True) == [
+        [*range(0, 27, 3), *range(26, 39, 3)]
+    ]
+
+
 @pytest.mark.parametrize(("rate", "fps"), [(Fraction("29.9"), 30), (NTSC, 8), (NTSC, 60), (30, 15)])
 def test_other_rates_go_by_time(rate, fps):
     assert clips(steady(900, rate), fps=fps, even_steps=True) == clips(
