@@ -24,8 +24,7 @@ class ProbeVideos(BuildStep):
 
     def expand(self, rows: PCollection) -> tuple[PCollection, ...]:
         build = self.build
-        arguments = build.recipe.curation, build.output.append, build.clips.salvage, build.cache
-        probe = self.concurrently(2 * build.parallelism, probe_source, *arguments)
+        probe = self.concurrently(2 * build.parallelism, probe_source, build.rules, build.cache)
         sources, unreachable = rows | _GatherSources(build) | _FetchAhead(build)
         videos, unreadable = sources | "Probe" >> probe | SplitByType(ProbedVideo, Rejection)
         return videos, (unreachable, unreadable) | beam.Flatten()

@@ -189,9 +189,13 @@ class _Tracks:
         note = video.probe.notes.get(_NOTE + public_uri(uri))
         own = [replace(row, uri=uri, virtual=virtual) for row in rows]
         source = Source(own, self.source.committed, remembered=_from_note(note) if note else None)
-        append = salvage = False
-        curation, tally = self.rules.spec.of_track(track).curation, Tally()
-        found = probe_source(source, curation, append, salvage, self.cache, self.machine, tally)[0]
+        rules = replace(
+            self.rules,
+            spec=self.rules.spec.of_track(track),
+            clips=replace(self.rules.clips, salvage=False),
+            output=replace(self.rules.output, append=False),
+        )
+        found = probe_source(source, rules, self.cache, self.machine, tally := Tally())[0]
         self.tally.add(bytes_downloaded=tally.counts()["bytes_downloaded"])
         fault = found.detail if isinstance(found, Rejection) else ""
         if isinstance(found, ProbedVideo) and track.role != REFERENCE:

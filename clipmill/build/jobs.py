@@ -21,6 +21,7 @@ from clipmill.media.frames import FrameSource, Picture, array_source, file_sourc
 from clipmill.media.info import VideoInfo
 from clipmill.media.picture import DEFAULT_LOOK, AddFrame, Frames, Look, PixelLayout, collect
 from clipmill.media.probe import may_need_corrections, probe
+from clipmill.media.spool import Spool
 from clipmill.members.kind import FileWriter, FrameWriter
 from clipmill.recipe.curation import CurationSettings
 from clipmill.rejections import Reason, Rejected
@@ -47,6 +48,7 @@ class Segment:
     curation: CurationSettings
     decoder: str
     look: Look = DEFAULT_LOOK
+    spool: Spool | None = None
 
     @property
     def needs_whole_clips(self) -> bool:
@@ -105,7 +107,8 @@ def write_from_file(path: str, writer: FileWriter, clip: Clip, fingerprint: str,
 
 def render_file(path: str, info: VideoInfo, segment: Segment) -> dict[str, Pack]:
     with reading(path):
-        return render_segment(segment, file_source(path, info, segment.decoder, segment.look))
+        source = file_source(path, info, segment.decoder, segment.look)
+        return render_segment(segment, segment.spool.before(source) if segment.spool else source)
 
 
 def render_stored(stored: StoredClip, segment: Segment) -> dict[str, Pack]:

@@ -9,12 +9,17 @@ from clipmill.annotators.annotator import SoundReader
 from clipmill.build.jobs import Segment, Task
 from clipmill.build.spec import SampleSpec
 from clipmill.cache.packs import Pack, PackWriter
+from clipmill.media.spool import Spool
 from clipmill.members.kind import ClipModel, FrameWriter
 from clipmill.rejections import Rejected
 
 
 def make_packs(
-    tasks: Sequence[Task], paths: Mapping[str, Path], spec: SampleSpec, render: Callable[..., dict[str, Pack]]
+    tasks: Sequence[Task],
+    paths: Mapping[str, Path],
+    spec: SampleSpec,
+    render: Callable[..., dict[str, Pack]],
+    spool: Spool | None = None,
 ) -> dict[str, Pack]:
     """The models start on each clip as it arrives, and the child is free again before they are done."""
     makers = {suffix: member.maker for suffix, member in spec.members.items() if suffix in paths}
@@ -35,6 +40,7 @@ def make_packs(
         curation=spec.curation,
         decoder=spec.decoder,
         look=spec.look,
+        spool=spool,
     )
     packs = render(segment, on_item=encode)
     return packs | {s: _pack_arrays(s, encoded[model], segment, paths[s]) for s, model in models.items()}

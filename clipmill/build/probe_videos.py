@@ -3,15 +3,16 @@
 from dataclasses import replace
 
 from clipmill.build.jobs import analyse_file, needs_corrections, probe_file
+from clipmill.build.plan_clips import PlanRules
+from clipmill.build.spool_frames import Draft, measure_and_spool
 from clipmill.build.videos import ProbedVideo, Source
 from clipmill.cache.lookup import Cache, fingerprint
-from clipmill.curation.analyses import ANALYSES, borders_of, breaks_of
+from clipmill.curation.analyses import ANALYSES, CHANGES, borders_of, breaks_of
 from clipmill.curation.filters import filter_source
 from clipmill.dataset.probes import Probe
 from clipmill.hashing import checksum, hash_file
 from clipmill.media.frames import again_on_mismatch
 from clipmill.media.info import VideoInfo
-from clipmill.recipe.curation import CurationSettings
 from clipmill.rejections import Reason, Rejected, Rejection, Stage
 from clipmill.runtime.local_copy import LocalCopy, file_faults
 from clipmill.runtime.machine import Machine
@@ -23,21 +24,16 @@ _HASH_DIGITS = 32
 
 
 def probe_source(
-    source: Source,
-    curation: CurationSettings,
-    append: bool,
-    salvage: bool,
-    cache: Cache,
-    machine: Machine,
-    tally: Tally,
+    source: Source, rules: PlanRules, cache: Cache, machine: Machine, tally: Tally
 ) -> list[ProbedVideo] | list[Rejection]:
+    salvage = rules.clips.salvage
     try:
         with LocalCopy(source.rows[0], machine, tally) as copy:
             probed = ProbedVideo(source, _probe(source, copy, cache, salvage))
-            if append:
+            if rules.output.append:
                 _check_id_is_free(source, probed.probe)
             video = again_on_mismatch(
-                lambda video: analysed(video, copy, curation, cache, tally),
+                lambda video: analysed(video, copy, rules, cache, tally),
                 probed,
                 lambda: probe_by_decoding(probed, copy, cache, salvage),
             )
@@ -53,13 +49,14 @@ def probe_by_decoding(video: ProbedVideo, copy: LocalCopy, cache: Cache, salvage
     """After the packets have misled. What was noted by frame number no longer holds."""
     key = {_PROBE: _fingerprint(f"{_PROBE}/{salvage}", video.probe)}
     found = cache.notes(key, {}, lambda _: {_PROBE: copy.run(probe_file, True, salvage)})
-    return replace(video, probe=replace(video.probe, info=found[_PROBE], notes={}))
+    return replace(video, probe=replace(video.probe, info=found[_PROBE], notes={}), spool=None)
 
 
 def analysed(
-    video: ProbedVideo, copy: LocalCopy, curation: CurationSettings, cache: Cache, tally: Tally
+    video: ProbedVideo, copy: LocalCopy, rules: PlanRules, cache: Cache, tally: Tally
 ) -> ProbedVideo:
     """The filters that need no pixels come first. Those of size wait until the borders are known."""
+    spec, curation, spool = rules.spec, rules.spec.curation, None
     cells = {
         n: cell for n, cell in video.cells.items() if not (curation.crop_borders and n == "source_width")
     }
@@ -67,7 +64,16 @@ def analysed(
         return replace(video, dropped=fault)
 
     def analyse(names: list[str]) -> dict[str, bytes]:
-        notes = copy.run(analyse_file, video.info, names)
+        nonlocal spool
+        draft = Draft(video.info, video.source.rows, rules.clips, rules.size_multiple, curation, spec.look)
+        # The other analyses may change the picture or the scenes, or wait for every other video.
+        is_spooled = (
+            list(keys) == [CHANGES] and spec.decoder == "pyav" and draft.is_worth_spooling(spec.layouts)
+        )
+        if is_spooled:
+            with copy.machine.spools.new() as path:
+                changes, spool = copy.run(measure_and_spool, draft, spec.layouts, path)
+        notes = {CHANGES: changes} if is_spooled else copy.run(analyse_file, video.info, names)
         tally.add(videos_analysed=1)
         return notes
 
@@ -83,6 +89,7 @@ def analysed(
         probe=replace(probe, notes=notes),
         breaks=breaks_of(notes, curation),
         borders=borders_of(notes, curation),
+        spool=spool,
     )
     return replace(video, dropped=filter_source(video.cells, curation))
 

@@ -1,9 +1,11 @@
 """Turns a plan into samples: each member is committed already, staged already, or made now."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import call
 from pathlib import Path
 
 from clipmill.build.jobs import Task, render_file, write_from_file
@@ -20,6 +22,7 @@ from clipmill.curation.filters import filter_clip
 from clipmill.dataset.probes import Probe
 from clipmill.media.frames import again_on_mismatch, reading_cells
 from clipmill.media.info import DecoderUnfit
+from clipmill.media.spool import Spool
 from clipmill.members.kind import FileWriter
 from clipmill.rejections import Rejected, Rejection, Stage
 from clipmill.runtime.local_copy import LocalCopy
@@ -41,7 +44,7 @@ def render_plan(
         def plan_again() -> Plan:
             nonlocal plan
             video = probe_by_decoding(plan.video, copy, cache, rules.clips.salvage)
-            plan = plan_anew(plan, analysed(video, copy, spec.curation, cache, tally), rules)
+            plan = plan_anew(plan, analysed(video, copy, rules, cache, tally), rules)
             return plan
 
         try:
@@ -67,8 +70,10 @@ class _Render:
         before = Workload.of(plan, self.spec)
         work = before.knowing([self._sound(before)])  # first, as a clip that it drops needs no frames
         try:
-            with ThreadPoolExecutor(self.threads) as threads:  # a failure cancels the segments not yet begun
-                done = work.knowing(list(threads.map(lambda s: self._segment(work, *s), work.segments())))
+            with self._spool(plan) as spool:
+                done = work.knowing(
+                    self._each([partial(self._segment, work, *s, spool) for s in work.segments()])
+                )
         except DecoderUnfit:
             self.spec = replace(self.spec, decoder="pyav")  # which is never unfit
             return self.video(plan)
@@ -79,6 +84,22 @@ class _Render:
         probe = replace(plan.video.probe, notes=done.probe_notes())
         return [*(_sample(clip, done) for clip in plan.clips), *plan.rejections, probe]
 
+    @contextmanager
+    def _spool(self, plan: Plan) -> Iterator[Spool | None]:
+        """The probe's, if it is still on this machine."""
+        path = plan.video.spool and self.copy.machine.spools.take(str(plan.video.spool.path))
+        try:
+            yield plan.video.spool if path else None
+        finally:
+            if path:
+                path.unlink()
+
+    def _each(self, segments: Sequence[Callable[[], Pack]]) -> list[Pack]:
+        if len(segments) == 1:
+            return [segments[0]()]
+        with ThreadPoolExecutor(self.threads) as threads:  # a failure cancels the segments not yet begun
+            return list(threads.map(call, segments))
+
     def _sound(self, work: Workload) -> Pack:
         clips, lots = work.sound()
         tasks = [Task(clip, work.fingerprints[clip.key], {}) for clip in clips]
@@ -87,7 +108,9 @@ class _Render:
             lots, Pack(), lambda paths, _: make_sound_packs(tasks, paths, self.spec, render)
         )
 
-    def _segment(self, work: Workload, clips: Sequence[Clip], lots: Mapping[str, Lot]) -> Pack:
+    def _segment(
+        self, work: Workload, clips: Sequence[Clip], lots: Mapping[str, Lot], spool: Spool | None
+    ) -> Pack:
         how = "clips_resumed"
 
         def make(paths: Mapping[str, Path], staged: Pack) -> dict[str, Pack]:
@@ -96,16 +119,20 @@ class _Render:
             tasks = [Task(c, work.fingerprints[c.key], work.annotations(c, staged)) for c in clips]
             # A still's clips are all one.
             distinct = {tuple(task.fingerprints.values()): task for task in tasks}
-            return self._decode(work.plan, list(distinct.values()), paths)
+            return self._decode(work.plan, list(distinct.values()), paths, spool)
 
         pack = self.cache.get(lots, Pack(), make)  # what is committed is in no segment
         self.tally.add(**{how: len(clips)})
         return pack
 
-    def _decode(self, plan: Plan, tasks: Sequence[Task], paths: Mapping[str, Path]) -> dict[str, Pack]:
+    def _decode(
+        self, plan: Plan, tasks: Sequence[Task], paths: Mapping[str, Path], spool: Spool | None
+    ) -> dict[str, Pack]:
         spec = self.spec
         try:
-            return make_packs(tasks, paths, spec, partial(self.copy.run, render_file, plan.video.curated))
+            return make_packs(
+                tasks, paths, spec, partial(self.copy.run, render_file, plan.video.curated), spool
+            )
         except Rejected as fault:
             if spec.decoder != "pyav":  # even a crash may be that decoder's fault, not the video's
                 raise DecoderUnfit(fault.detail) from None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from clipmill.annotators import ANNOTATORS
-from clipmill.annotators.annotator import ClipReader, Reader, SoundReader
+from clipmill.annotators.annotator import ClipReader, FrameReader, Reader, SoundReader
 from clipmill.dataset.commit import Commit
 from clipmill.hashing import digest
 from clipmill.media.picture import Look, PixelLayout
@@ -93,6 +93,13 @@ class SampleSpec:
     @property
     def needs_no_frames(self) -> set[str]:
         return self.made_by(FileWriter) | self.listeners.keys()
+
+    @property
+    def layouts(self) -> frozenset[PixelLayout]:
+        """In which its members and annotators want the frames."""
+        users = [*(m.maker for m in self.members.values()), *(a.reader for a in self.annotators.values())]
+        whole: list[PixelLayout] = ["rgb" for user in users if isinstance(user, ClipModel | ClipReader)]
+        return frozenset([*whole, *(u.layout for u in users if isinstance(u, FrameWriter | FrameReader))])
 
     @property
     def extras(self) -> set[str]:

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from clipmill.curation.filters import source_cells
-from clipmill.curation.scenes import Break
+from clipmill.curation.scenes import Break, in_scenes
 from clipmill.dataset.probes import Probe
 from clipmill.media.info import NO_MARGINS, Margins, VideoInfo
 from clipmill.media.picture import without_borders
+from clipmill.media.spool import Spool
 from clipmill.records import pickled_by_position
 from clipmill.rejections import Rejected, Rejection, Stage
 from clipmill.rows import Row
@@ -48,6 +49,7 @@ class ProbedVideo:
     breaks: Sequence[Break] = ()  # between its scenes
     borders: Margins | None = None  # None: they were not looked for. A track has its video's
     shown_as: tuple[int, int] | None = None  # for an aligned track: the size of the picture that it covers
+    spool: Spool | None = None  # on the machine that probed it
 
     @cached_property
     def info(self) -> VideoInfo:
@@ -57,10 +59,7 @@ class ProbedVideo:
     @cached_property
     def curated(self) -> VideoInfo:
         """As its clips see it: in scenes, and without borders."""
-        cuts = {frame for ends in self.breaks for frame in ends} - {0, len(self.info.timeline)}
-        left_out = frozenset(first for first, stop in self.breaks if first < stop)
-        info = without_borders(self.info, self.borders or NO_MARGINS, self.shown_as)
-        return replace(info, cuts=tuple(sorted(cuts)), left_out=left_out)
+        return in_scenes(without_borders(self.info, self.borders or NO_MARGINS, self.shown_as), self.breaks)
 
     @property
     def cells(self) -> Annotations:

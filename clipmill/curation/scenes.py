@@ -1,13 +1,15 @@
 """Finds the cuts in a video: one pass measures every frame's change, and any threshold is applied to that."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 
+import av
 import numpy as np
-from more_itertools import chunked
+from more_itertools import chunked, last
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from clipmill.curation.thumbnails import SIDE, rough_thumbnails
+from clipmill.curation.thumbnails import SIDE, rough_frames, thumbnails
 from clipmill.media.info import VideoInfo
 
 ANALYSIS_VERSION = 1
@@ -24,25 +26,27 @@ _STEPS = 200  # of a stored byte, for a change of 1
 _LEAST_CONTRAST = 4 * 8  # added to the pictures' contrast, so that noise in blank ones stays small
 _WHOLE_TINT = 4 * 400  # the shift of the mean Y, U and V together that is a change of 1
 
+LAG_FRAMES = _BATCH_FRAMES + _FLASH_FRAMES + _NEIGHBOURS  # from a cut until `changes_in` has settled it
+
 
 def measure_changes(path: str, info: VideoInfo) -> bytes:
-    return changes_in(picture_batches(path, info))
+    return last(changes_in(picture_batches(rough_frames(path, info))))
 
 
-def picture_batches(path: str, info: VideoInfo) -> Iterator[Pictures]:
-    for batch in chunked(rough_thumbnails(path, info), _BATCH_FRAMES):
+def picture_batches(frames: Iterable[av.VideoFrame]) -> Iterator[Pictures]:
+    for batch in chunked(thumbnails(frames), _BATCH_FRAMES):
         yield np.sum(batch, axis=2, dtype=np.int16)
 
 
-def changes_in(batches: Iterable[Pictures]) -> bytes:
-    """A byte for each frame: the least distance between a picture shortly before it and one from it on."""
+def changes_in(batches: Iterable[Pictures]) -> Iterator[bytes]:
+    """A byte for each frame so far: the least distance between a picture shortly before it and one from it on."""
     changes = bytearray()
     pictures: Pictures = np.empty((0, 3, SIDE, SIDE), np.int16)
     for batch in batches:
         pictures = np.concatenate([pictures[-_FLASH_FRAMES - 1 :], batch])
         changes += b"\xff" * len(batch)
         _lower(np.frombuffer(changes, np.uint8)[-len(pictures) :], pictures)
-    return b"\0" + changes[1:]
+        yield b"\0" + changes[1:]
 
 
 def find_cuts(changes: bytes, threshold: float = DEFAULT_THRESHOLD) -> list[int]:
@@ -54,6 +58,12 @@ def find_cuts(changes: bytes, threshold: float = DEFAULT_THRESHOLD) -> list[int]
     calmer = np.minimum(*(side.max(1) for side in _neighbours(change, beyond_the_ends=255)))
     is_cut = (change > 1.5 * usual + margin) | (change > 3.0 * calmer + 3 * margin)
     return [int(frame) for frame in np.flatnonzero(is_cut)]
+
+
+def in_scenes(info: VideoInfo, breaks: Sequence[Break]) -> VideoInfo:
+    cuts = {frame for ends in breaks for frame in ends} - {0, len(info.timeline)}
+    left_out = frozenset(first for first, stop in breaks if first < stop)
+    return replace(info, cuts=tuple(sorted(cuts)), left_out=left_out)
 
 
 def runs_of(marks: NDArray[np.bool_]) -> list[Break]:

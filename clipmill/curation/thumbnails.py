@@ -1,6 +1,6 @@
 """Frames as tiny pictures, made as cheaply as such pictures allow."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 import av
@@ -34,20 +34,22 @@ def _grid_offsets(width: int, height: int, line_bytes: int, pixel_bytes: int) ->
     return np.stack([offsets[row::2, column::2] for row in (0, 1) for column in (0, 1)])
 
 
-def rough_thumbnails(path: str, info: VideoInfo) -> Iterator[list[NDArray[np.uint8]]]:
-    """The grid points of every frame's Y, U and V, as it is stored."""
+def thumbnails(frames: Iterable[av.VideoFrame]) -> Iterator[list[NDArray[np.uint8]]]:
+    """The grid points of each frame's Y, U and V, as it is stored."""
     chains: dict[tuple[object, ...], Chain] = {}
-    for frame in _rough_frames(path, info):
+    for frame in frames:
+        planes = frame.planes
         if frame.format.name not in _BYTE_PLANES:
-            frame.colorspace = UNTAGGED  # changes are measured alike, whatever the tag
+            tag, frame.colorspace = frame.colorspace, UNTAGGED  # changes are measured alike, whatever the tag
             with converting(frame):
                 if (kind := kind_of(frame)) not in chains:
                     chains = {kind: Chain(frame, _TO_BYTE_PLANES)}
-                frame = chains[kind](frame)
-        yield [grid_points(plane) for plane in frame.planes]
+                planes = chains[kind](frame).planes
+            frame.colorspace = tag
+        yield [grid_points(plane) for plane in planes]
 
 
-def _rough_frames(path: str, info: VideoInfo) -> Iterator[av.VideoFrame]:
+def rough_frames(path: str, info: VideoInfo) -> Iterator[av.VideoFrame]:
     """The frames that `decode_frames` gives, but with their block edges left unsmoothed."""
     count = 0
     try:

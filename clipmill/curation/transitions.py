@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterator
 
 import numpy as np
+from more_itertools import last
 from numpy.typing import NDArray
 
 from clipmill.curation.dissolves import find_dissolves
@@ -18,7 +19,7 @@ from clipmill.curation.scenes import (
     runs_of,
     widened,
 )
-from clipmill.curation.thumbnails import SIDE
+from clipmill.curation.thumbnails import SIDE, rough_frames
 from clipmill.media.info import VideoInfo
 
 VERSION = 1
@@ -35,12 +36,12 @@ def measure_transitions(path: str, info: VideoInfo) -> bytes:
     """The changes, then another byte for each frame: whether it is in a transition."""
     with tempfile.TemporaryFile() as file:  # an hour's pictures take 660 MB
 
-        def spooled() -> Iterator[Pictures]:
-            for batch in picture_batches(path, info):
+        def written() -> Iterator[Pictures]:
+            for batch in picture_batches(rough_frames(path, info)):
                 file.write(batch.tobytes())
                 yield batch
 
-        changes = changes_in(spooled())
+        changes = last(changes_in(written()))
         file.flush()
         pictures = np.asarray(np.memmap(file, np.int16, "r")).reshape(-1, 3, SIDE, SIDE)
         return changes + mark_transitions(pictures, find_cuts(changes)).tobytes()

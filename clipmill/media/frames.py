@@ -57,14 +57,22 @@ def file_source(path: str, info: VideoInfo, decoder: str = "pyav", look: Look = 
     def pictures(
         wanted: Sequence[int], size: tuple[int, int], layouts: Collection[PixelLayout]
     ) -> Generator[Picture, None, None]:
-        converters = {layout: Converter(info, *size, layout, look) for layout in layouts}
         with closing(_DECODERS[decoder](path, info, wanted)) as frames:
-            for frame in frames:
-                with converting(frame):
-                    picture = {layout: convert(frame) for layout, convert in converters.items()}
-                yield picture
+            yield from map(picture_maker(info, size, layouts, look), frames)
 
     return pictures
+
+
+def picture_maker(
+    info: VideoInfo, size: tuple[int, int], layouts: Collection[PixelLayout], look: Look
+) -> Callable[[av.VideoFrame], Picture]:
+    converters = {layout: Converter(info, *size, layout, look) for layout in layouts}
+
+    def make(frame: av.VideoFrame) -> Picture:
+        with converting(frame):
+            return {layout: convert(frame) for layout, convert in converters.items()}
+
+    return make
 
 
 def array_source(pixels: Frames) -> FrameSource:

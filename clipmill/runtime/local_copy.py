@@ -43,7 +43,7 @@ class LocalCopy:
     ) -> None:
         self.uri = row.uri
         self._virtual = row.virtual
-        self._machine = machine
+        self.machine = machine
         self._tally = tally
         self._is_as_probed = is_as_probed
         self._download = machine.downloads.take(row.uri)
@@ -69,7 +69,7 @@ class LocalCopy:
 
     def run(self, job: Callable[..., T], *arguments: Any, on_item: Callable[[Any], None] | None = None) -> T:
         """Calls `job` with the path, in a child."""
-        result = self._machine.pool.run(job, self.path, *arguments, on_item=on_item)
+        result = self.machine.pool.run(job, self.path, *arguments, on_item=on_item)
         if not self._download:  # which cannot have changed
             self._check_version()
         return result
@@ -77,7 +77,7 @@ class LocalCopy:
     def fetch_if_small(self) -> FileInfo | None:
         """What the answer said of the file, which spares a request. None if it is large."""
         try:
-            return self._fetch(min(self._machine.downloads.small_bytes, limits.BYTES_A_DOWNLOAD))
+            return self._fetch(min(self.machine.downloads.small_bytes, limits.BYTES_A_DOWNLOAD))
         except Rejected as fault:
             if fault.reason is not Reason.TOO_LARGE:
                 raise
@@ -85,7 +85,7 @@ class LocalCopy:
 
     def keep_for_next_stage(self) -> None:
         if self._download:
-            self._machine.downloads.keep(self.uri, self._download)
+            self.machine.downloads.keep(self.uri, self._download)
             self._download = None
 
     def _fetch(self, max_bytes: int) -> FileInfo | None:
@@ -93,7 +93,7 @@ class LocalCopy:
         try:
             with file_faults():
                 if self._virtual:
-                    self._machine.pool.run(self._virtual.write, path)
+                    self.machine.pool.run(self._virtual.write, path)
                 else:
                     file = storage.store_for(self.uri).download(self.uri, path, max_bytes=max_bytes)
             self._check_version()

@@ -1,4 +1,4 @@
-"""What the stages of one process share: its decoding children, its downloads and its progress."""
+"""What the stages of one process share: its decoding children, the files between them, and its progress."""
 
 import contextlib
 import math
@@ -10,6 +10,7 @@ from pathlib import Path
 from clipmill.recipe.outputs import WorkerSettings
 from clipmill.runtime.downloads import Downloads
 from clipmill.runtime.pool import Pool
+from clipmill.runtime.shelf import Shelf
 from clipmill.runtime.tally import Tally
 
 _PRELOAD = ("clipmill.build.jobs",)
@@ -22,7 +23,8 @@ class Machine:
 
     def __init__(self, settings: WorkerSettings) -> None:
         self.pool = Pool(settings.workers or usable_cores(), settings.timeout, _PRELOAD)
-        self.downloads = Downloads(settings, large_files=4 * self.pool.size + 4)
+        videos_under_way = 4 * self.pool.size + 4
+        self.downloads, self.spools = Downloads(settings, videos_under_way), Shelf(videos_under_way)
         self.progress = Tally()
         self._settings = settings
         self._users = 0
@@ -45,6 +47,7 @@ class Machine:
             del _machines[self._settings]
         self.pool.close()
         self.downloads.close()
+        self.spools.clear()
 
 
 @cache
