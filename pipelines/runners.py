@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import gc
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -16,6 +17,8 @@ from clipmill.recipe import unknown_flag
 from pipelines.startup import is_local
 
 Graph = Callable[[beam.Pipeline], object]
+
+_OBJECTS_A_COLLECTION = 50_000  # Python's own is 700
 
 
 def check_beam_flags(flags: Sequence[str], runner: str, ours: Iterable[str]) -> None:
@@ -68,6 +71,9 @@ def _less_overhead(options: PipelineOptions) -> Iterator[None]:
             replace(statesampler.StateSampler, "run", lambda sampler: None)
         # Each call builds a parser, and a graph makes a thousand.
         vars(options)["view_as"] = functools.cache(options.view_as)
+        # Millions of small records pass, and none is in a cycle.
+        undo.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(_OBJECTS_A_COLLECTION)
         yield
 
 

@@ -5,7 +5,7 @@ from functools import partial
 import apache_beam as beam
 
 from clipmill.build.add_tracks import with_tracks
-from clipmill.build.fetch_videos import fetch_source
+from clipmill.build.fetch_videos import fetch_source, is_remote_file
 from clipmill.build.gather_sources import by_uri, gather_source, list_id
 from clipmill.build.plan_clips import plan_video
 from clipmill.build.probe_videos import probe_source
@@ -57,7 +57,7 @@ class _FetchAhead(BuildStep):
             CLUSTER_DOWNLOADS if build.on_cluster else LOCAL_DOWNLOADS
         )
         arguments = build.spec, build.clips.salvage, build.cache, build.output.staging.holds_work()
-        fetch = self.concurrently(in_flight, fetch_source, *arguments)
+        fetch = self.concurrently(in_flight, fetch_source, *arguments, only=is_remote_file)
         return tuple(sources | "Fetch" >> fetch | SplitByType(Source, Rejection))
 
 

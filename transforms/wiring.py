@@ -1,7 +1,8 @@
 """The few Beam patterns that the transforms share."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
+from queue import SimpleQueue
 from typing import Any, Literal
 
 import apache_beam as beam
@@ -38,9 +39,14 @@ class BuildStep(Step):
         """`beam.FlatMap`, for a function that takes a `Tally` after its arguments."""
         return beam.ParDo(_Counting(function, self.build.recipe.workers), *arguments)
 
-    def concurrently(self, in_flight: int, function: Function, *arguments: Any) -> beam.ParDo:
-        """The same on threads, for one that waits for children or storage. It takes the `Machine`, too."""
-        return beam.ParDo(_Concurrently(function, self.build.recipe.workers, in_flight), *arguments)
+    def concurrently(
+        self, in_flight: int, function: Function, *arguments: Any, only: Callable[[Any], bool] | None = None
+    ) -> beam.ParDo:
+        """The same on threads, for one that waits for children or storage. It takes the `Machine`, too.
+
+        An element that `only` refuses passes by as it is.
+        """
+        return beam.ParDo(_Concurrently(function, self.build.recipe.workers, in_flight, only), *arguments)
 
     def with_model_hints(self, step: beam.ParDo) -> beam.ParDo:
         """For a step that makes the members of clips. It needs an accelerator only if a model makes one."""
@@ -74,21 +80,26 @@ class _Counting(beam.DoFn):
 
 
 class _Concurrently(_Counting):
-    def __init__(self, function: Function, workers: WorkerSettings, in_flight: int) -> None:
+    def __init__(
+        self, function: Function, workers: WorkerSettings, in_flight: int, only: Callable[[Any], bool] | None
+    ) -> None:
         super().__init__(function, workers)
-        self._in_flight = in_flight
+        self._in_flight, self._only = in_flight, only
 
     def setup(self) -> None:
         super().setup()
         self._threads = ThreadPoolExecutor(self._in_flight)
 
     def start_bundle(self) -> None:
-        self._running: set[Future[Iterable[Any]]] = set()
+        self._running, self._done = 0, SimpleQueue[Future[Iterable[Any]]]()
 
     def process(self, element: Any, *arguments: Any) -> Iterator[Any]:
-        self._running.add(
-            self._threads.submit(self._function, element, *arguments, self._machine, self._tally)
-        )
+        if self._only and not self._only(element):
+            yield element
+        else:
+            call = self._threads.submit(self._function, element, *arguments, self._machine, self._tally)
+            call.add_done_callback(self._done.put)
+            self._running += 1
         yield from self._finished(leave=self._in_flight - 1)
 
     def finish_bundle(self) -> Iterator[Any]:
@@ -99,11 +110,11 @@ class _Concurrently(_Counting):
         super().teardown()
 
     def _finished(self, leave: int) -> Iterator[Any]:
-        while len(self._running) > leave or any(future.done() for future in self._running):
-            done, self._running = wait(self._running, return_when=FIRST_COMPLETED)
+        while self._running > leave or not self._done.empty():
+            call = self._done.get()
+            self._running -= 1
             self._report()
-            for future in done:
-                yield from future.result()
+            yield from call.result()
 
 
 class SplitByType(Step):

@@ -14,6 +14,10 @@ from clipmill.runtime.tally import Tally
 from clipmill.storage import FileInfo
 
 
+def is_remote_file(source: Source) -> bool:
+    return bool(storage.scheme(source.uri)) and not (source.rows[0].virtual or storage.in_archive(source.uri))
+
+
 def fetch_source(
     source: Source,
     spec: SampleSpec,
@@ -24,8 +28,6 @@ def fetch_source(
     tally: Tally,
 ) -> list[Source] | list[Rejection]:
     """A video that no earlier build can have seen takes one request. Any other is asked about first."""
-    if not storage.scheme(source.uri) or source.rows[0].virtual or storage.in_archive(source.uri):
-        return [source]
 
     def is_done(file: FileInfo) -> bool:
         if source.remembered and source.remembered.describes(file):
