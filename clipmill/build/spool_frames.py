@@ -9,7 +9,7 @@ import av
 
 from clipmill.build.jobs import reading
 from clipmill.curation.analyses import CHANGES, breaks_of
-from clipmill.curation.scenes import LAG_FRAMES, changes_in, in_scenes, picture_batches
+from clipmill.curation.scenes import LAG_FRAMES, Break, changes_in, in_scenes, picture_batches
 from clipmill.media.decode import decode_frames
 from clipmill.media.frames import picture_maker
 from clipmill.media.info import VideoInfo
@@ -22,7 +22,7 @@ from clipmill.rows import Row
 from clipmill.samples import Clip
 
 _MAX_FRAMES = 4096  # a longer video gains more from a render that shares the cores
-_MAX_BYTES = 128 * 2**20
+_MAX_BYTES = 128 * 2**20  # of a spool, and of the decoded frames that wait for a cut to be found
 _LEAST_SHARE = 1 / 3  # of the video, in clips. For less, a rough decode and a short render cost less
 
 
@@ -37,8 +37,8 @@ class Draft:
     curation: CurationSettings
     look: Look
 
-    def plan(self, changes: bytes = b"\0") -> list[Clip]:
-        info = in_scenes(self.info, breaks_of({CHANGES: changes}, self.curation))
+    def plan(self, breaks: Sequence[Break] = ()) -> list[Clip]:
+        info = in_scenes(self.info, breaks)
         return [c for c in plan_clips(info, self.rows, self.clips, self.size_multiple) if isinstance(c, Clip)]
 
     def is_worth_spooling(self, layouts: frozenset[PixelLayout]) -> bool:
@@ -55,10 +55,11 @@ def measure_and_spool(
     path: str, draft: Draft, layouts: frozenset[PixelLayout], target: Path
 ) -> tuple[bytes, Spool]:
     """The changes, and the spool. A frame that it lacks in the end is decoded by the render."""
-    info, clips = draft.info, draft.plan()
+    info, clips, breaks = draft.info, draft.plan(), list[Break]()
     spool, wanted = Spool(target, (clips[0].width, clips[0].height), layouts), _frames(clips)
     make = picture_maker(info, spool.size, layouts, draft.look)
-    recent = deque[tuple[int, av.VideoFrame]](maxlen=LAG_FRAMES)
+    frame_bytes = 1.5 * info.geometry.width * info.geometry.height
+    recent = deque[tuple[int, av.VideoFrame]](maxlen=min(LAG_FRAMES, int(_MAX_BYTES / frame_bytes)))
 
     def offer(number: int, frame: av.VideoFrame) -> None:
         if number in wanted and number not in spool.offsets and file.tell() < _MAX_BYTES:
@@ -72,9 +73,10 @@ def measure_and_spool(
 
     with reading(path), open(spool.path, "wb") as file:
         for changes in changes_in(picture_batches(frames())):
-            wanted = _frames(draft.plan(changes))
-            for number, frame in recent:  # a cut has moved the clips after it
-                offer(number, frame)
+            if (found := breaks_of({CHANGES: changes}, draft.curation)) != breaks:
+                breaks, wanted = found, _frames(draft.plan(found))
+                for number, frame in recent:  # a cut moves the clips after it
+                    offer(number, frame)
     return changes, spool
 
 

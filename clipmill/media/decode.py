@@ -1,11 +1,11 @@
 """Decodes exactly the wanted frames, with as little work as the probe allows."""
 
+from bisect import bisect_left
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import chain, islice
 
 import av
-import numpy as np
 from av.codec.hwaccel import HWAccel
 from av.video.frame import PictureType
 from av.video.stream import VideoStream
@@ -125,7 +125,7 @@ class _TimestampReader:
         self._stream = stream
         self._decoder = stream.codec_context
         self._size = (info.geometry.width, info.geometry.height)
-        self._pts = info.timeline.ticks + packets.first_pts
+        self._pts: list[int] = (info.timeline.ticks + packets.first_pts).tolist()
         self._tick_seconds = info.timeline.tick_seconds
         # Packets that claim to be in display order may be mislabelled, which shows only if all are decoded.
         self._reordered = packets.reordered
@@ -136,10 +136,10 @@ class _TimestampReader:
         self._primed = False
 
     def read(self, entry: int, wanted: list[int]) -> Iterator[av.VideoFrame]:
-        packets = self._seek(int(self._pts[entry])) if entry else packets_of(self._stream)
+        packets = self._seek(self._pts[entry]) if entry else packets_of(self._stream)
         self._primed = True
         found, previous = 0, entry - 1
-        for frame in self._decode(packets, set(self._pts[wanted].tolist())):
+        for frame in self._decode(packets, {self._pts[number] for number in wanted}):
             if entry and previous < entry and frame.pts is not None and frame.pts < self._pts[entry]:
                 continue  # an open GOP's leading frames, which need what came before the keyframe
             number = self._check(frame, previous, after_seek=entry > 0 and previous < entry)
@@ -166,7 +166,7 @@ class _TimestampReader:
 
     def _check(self, frame: av.VideoFrame, previous: int, after_seek: bool) -> int:
         """The frame's number."""
-        number = int(np.searchsorted(self._pts, frame.pts or 0))
+        number = bisect_left(self._pts, frame.pts or 0)
         known = number < len(self._pts) and self._pts[number] == frame.pts
         # After the last wanted packet, a reordered stream is drained with some frames never sent.
         in_order = number == previous + 1 or (number > previous and self._reordered and not after_seek)
