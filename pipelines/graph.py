@@ -85,10 +85,12 @@ def settle(
 def _store(
     fresh: PCollection, failed: PCollection, probes: PCollection, account: Account, build: Build
 ) -> PCollection:
-    done, waiting, account = settle(fresh, failed, account, build)
-    captioned, unanswered, remarks = waiting | CaptionClips(build)
-    account = account.adding(unanswered, remarks)
-    samples, vectors = (done, captioned) | "Samples" >> beam.Flatten(), None
+    samples, waiting, account = settle(fresh, failed, account, build)
+    if build.captioner:
+        captioned, unanswered, remarks = waiting | CaptionClips(build, build.captioner)
+        samples = (samples, captioned) | "Samples" >> beam.Flatten()
+        account = account.adding(unanswered, remarks)
+    vectors = None
     if build.embedder:
         samples, vectors, filtered, remarks = samples | EmbedClips(build)
         account = account.adding(filtered, remarks)

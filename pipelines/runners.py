@@ -71,7 +71,7 @@ def _less_overhead(options: PipelineOptions) -> Iterator[None]:
             replace(statesampler.StateSampler, "run", lambda sampler: None)
         # Each call builds a parser, and a graph makes a thousand.
         vars(options)["view_as"] = functools.cache(options.view_as)
-        # Millions of small records pass, and none is in a cycle.
+        # Millions of small records pass, and looking for cycles among them finds nothing.
         undo.callback(gc.set_threshold, *gc.get_threshold())
         gc.set_threshold(_OBJECTS_A_COLLECTION)
         yield

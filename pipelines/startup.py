@@ -11,7 +11,7 @@ from clipmill.runtime.machine import Machine
 
 _LOCAL_RUNNERS = {"direct", "switchingdirect", "fnapi"}
 # Beam imports these for its connectors wherever they are installed, and does without them elsewhere.
-_UNUSED = ("boto3", "bson", "google.api_core", "google.auth", "google.cloud", "pandas", "pymongo")
+_UNUSED = ("apitools", "boto3", "bson", "google.api_core", "google.auth", "google.cloud", "pandas", "pymongo")
 
 
 class _Hider:

@@ -8,6 +8,8 @@ import apache_beam as beam
 from clipmill import storage
 from clipmill.build.caption_clips import caption_clip
 from clipmill.build.edit_samples import EditCensus, Uncaptioned, attach_edits, check_edits, edit_sample
+from clipmill.build.prepare import Build
+from clipmill.captioners.captioner import Captioner
 from clipmill.edits import Edit
 from clipmill.inputs.edits import read_edits
 from clipmill.rejections import Reason, Rejection
@@ -51,17 +53,20 @@ class EditSamples(BuildStep):
 class CaptionClips(BuildStep):
     """`Uncaptioned` samples -> (`Sample`s, `Rejection`s, `Remark`s)."""
 
+    def __init__(self, build: Build, captioner: Captioner) -> None:
+        super().__init__(build)
+        self._captioner = captioner
+
     def expand(self, waiting: PCollection) -> tuple[PCollection, ...]:
-        build, captioner = self.build, self.build.captioner
-        if captioner:
-            # The captioner holds to its own limit. The other threads have the next frames ready.
-            threads = captioner.in_flight + 2 * build.parallelism
-            ask = self.concurrently(
-                threads, caption_clip, captioner, build.recipe.captions.caption_template, build.cache
-            )
-            hints = build.resource_hints if captioner.uses_gpu else {}
-            waiting = waiting | Spread(build) | "Caption" >> ask.with_resource_hints(**hints)
-        return tuple(waiting | SplitByType(Sample, Rejection, Remark))
+        build, captioner = self.build, self._captioner
+        # The captioner holds to its own limit. The other threads have the next frames ready.
+        threads = captioner.in_flight + 2 * build.parallelism
+        ask = self.concurrently(
+            threads, caption_clip, captioner, build.recipe.captions.caption_template, build.cache
+        )
+        hints = build.resource_hints if captioner.uses_gpu else {}
+        answers = waiting | Spread(build) | "Caption" >> ask.with_resource_hints(**hints)
+        return tuple(answers | SplitByType(Sample, Rejection, Remark))
 
 
 class _Join(Step):

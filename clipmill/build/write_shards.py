@@ -57,7 +57,7 @@ def _write(name: str, samples: Sequence[Sample], staging: Staging, tally: Tally)
     in_turn = _read_ahead(samples, staging) if reads_locally else samples
     entries = (entry for sample in in_turn for entry in _entries(sample, staging))
     with atomic.draft(staging.drafts) as path:
-        with open(path, "wb", buffering=2**16) as file:
+        with open(path, "wb", buffering=page_cache.WRITE_BYTES) as file:
             written_back = 0
             for entry in entries if reads_locally else _fetched_ahead(entries):
                 file.writelines(

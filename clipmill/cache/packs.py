@@ -17,6 +17,7 @@ from clipmill.hashing import Checksum
 from clipmill.rejections import Reason, Rejected
 from clipmill.runtime.child import heartbeat
 from clipmill.samples import Member
+from clipmill.storage import page_cache
 
 _SIZE_BYTES = 8  # the last bytes of a pack give its table's size
 _TAIL_BYTES = 2**16  # nearly always holds a whole table
@@ -69,7 +70,7 @@ class Pack:
 
 class PackWriter(io.BufferedWriter):
     def __init__(self, path: Path, decoder: str | None = None) -> None:
-        super().__init__(io.FileIO(path, "w"))
+        super().__init__(io.FileIO(path, "w"), page_cache.WRITE_BYTES)
         self._decoder = decoder
         self.pack = Pack()
 

@@ -7,7 +7,8 @@ machine a page that is touched for the first time costs more than reading it bac
 import contextlib
 import os
 
-BULK_BYTES = 2**20
+BULK_BYTES = 2**19
+WRITE_BYTES = 2**20  # at a time: the kernel then takes large pages, at a quarter less work
 
 
 def prefetch(path: str, offset: int, size: int) -> None:
