@@ -1,145 +1,157 @@
-"""The whole build beside its peers: `python -m benchmarks.build [FOLDER]`.
+"""Six common builds beside their peers: `python -m benchmarks.build [FOLDER] [--jobs NAME ...]`.
 
-The job is 16-frame clips at 8 fps and 256x256, from copies of the folder's MP4 files. Each peer has one process
-a core and keeps nothing, so only clipmill pays for probing, hashing, shards and the index.
+Each job's videos are made from the folder's MP4 files. A peer has one process a core, and only clipmill pays for
+probing, hashing, shards and the index.
 """
 
 import argparse
-import os
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from functools import partial
-from multiprocessing import get_context
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
-FPS, FRAMES, SIDE = 8, 16, 256
-CORES = len(os.sched_getaffinity(0))
+from benchmarks.peers import CORES, bare_decode, ffmpeg, over_folder, torchcodec
+from benchmarks.videos import sources_in, write_copies
 
-_FFMPEG_OUTPUTS = {
-    "npy": "-pix_fmt rgb24 -f rawvideo -",
-    "mp4": f"-c:v libx264 -preset veryfast -crf 18 -g {FRAMES} -threads 1 -f null -",
+_SQUARES = "--fps=8 --frames=16 --size=256x256"
+_RAW, _H264 = "-pix_fmt rgb24 -f rawvideo", "-c:v libx264 -preset veryfast -crf 18 -f null"
+_DELAY_SECONDS = 0.3
+
+
+@dataclass(frozen=True)
+class Job:
+    flags: str
+    videos_a_core: int
+    peers: dict[str, Callable[[Path], None]]
+    recoding: str = "-c copy"  # how ffmpeg makes its videos
+    container: str = "mp4"
+    is_remote: bool = False  # then its peer is the same build from the disk
+
+
+def fitting(width: int, height: int, before: str, after: str) -> Callable[[Path], None]:
+    """The ffmpeg program, which crops and scales as clipmill does."""
+    crop = f"crop='min(iw,ih*{width}/{height})':'min(ih,iw*{height}/{width})'"
+    return partial(ffmpeg, options=f"-vf {before}{crop},scale={width}:{height} {after}")
+
+
+JOBS = {
+    "arrays": Job(
+        f"{_SQUARES} --payload=npy",
+        48,
+        {
+            "a bare decode": bare_decode,
+            "ffmpeg": fitting(256, 256, "fps=8,", _RAW),
+            "torchcodec": partial(torchcodec, fps=8, frames=16, side=256),
+        },
+    ),
+    "mp4": Job(_SQUARES, 48, {"a bare decode": bare_decode, "ffmpeg": fitting(256, 256, "fps=8,", _H264)}),
+    "wan": Job(
+        "--fps=16 --frames=81 --size=832x480 --max_clips=1",
+        24,
+        {"ffmpeg": fitting(832, 480, "fps=16,", f"-frames:v 81 {_H264}")},
+    ),
+    "scenes": Job(f"{_SQUARES} --payload=npy --scenes --scores", 48, {"a bare decode": bare_decode}),
+    "avi": Job(
+        "--frames=16 --size=112x112 --payload=npy",
+        240,
+        {"ffmpeg": fitting(112, 112, "", _RAW)},
+        recoding="-t 7 -s 320x240 -aspect 4:3 -c:v mpeg4 -q:v 4",
+        container="avi",
+    ),
+    "remote": Job(
+        "--frames=8 --size=64x64 --payload=npy", 300, {}, recoding="-t 1 -s 160x90", is_remote=True
+    ),
 }
 
 
-def bare_decode(path: Path) -> None:
-    import av
-
-    with av.open(str(path)) as container:
-        container.streams.video[0].codec_context.thread_count = 1
-        for _ in container.decode(video=0):
-            pass
+def write_job_videos(job: Job, sources: Sequence[Path], count: int, folder: Path) -> None:
+    originals = [folder.with_name(f"{number}.{job.container}") for number in range(len(sources))]
+    for source, original in zip(sources, originals, strict=True):
+        ffmpeg(source, job.recoding, original)
+    write_copies(originals, count, folder)
 
 
-def ffmpeg(payload: str, path: Path) -> None:
-    filters = f"fps={FPS},crop='min(iw,ih)':'min(iw,ih)',scale={SIDE}:{SIDE}"
-    reading = ["ffmpeg", "-nostdin", "-v", "error", "-threads", "1", "-i", f"file:{path}", "-an"]
-    writing = f"-filter_threads 1 -vf {filters} {_FFMPEG_OUTPUTS[payload]}".split()
-    subprocess.run([*reading, *writing], stdout=subprocess.DEVNULL, check=True)
+@contextmanager
+def slowly_served(folder: Path) -> Iterator[Path]:
+    """A manifest of the folder's files, as URLs on this machine."""
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_GET(self) -> None:
+            time.sleep(_DELAY_SECONDS)
+            video = (folder / Path(self.path).name).read_bytes()
+            self.send_response_only(200)
+            self.send_header("Content-Length", str(len(video)))
+            self.send_header("ETag", '"1"')
+            self.end_headers()
+            self.wfile.write(video)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.socket.listen(128)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        urls = (f"http://127.0.0.1:{server.server_port}/{path.name}" for path in folder.iterdir())
+        (manifest := folder.with_suffix(".csv")).write_text("\n".join(["url", *urls]))
+        yield manifest
+        server.shutdown()
 
 
-def decord_clips(path: Path, **size: int) -> Any:
-    import decord
-
-    reader = decord.VideoReader(str(path), num_threads=1, **size)
-    step = reader.get_avg_fps() / FPS
-    wanted = [int(number * step) for number in range(int(len(reader) / step))]
-    for start in range(0, len(wanted) - FRAMES + 1, FRAMES):
-        yield reader.get_batch(wanted[start : start + FRAMES]).asnumpy()
+def run_build(source: Path, output: Path, flags: str) -> None:
+    command = [sys.executable, "-m", "pipelines.build", f"--input={source}", f"--output={output}"]
+    subprocess.run([*command, *flags.split()], capture_output=True, check=True)
 
 
-def decord_scaler(path: Path) -> None:
-    """As most scripts do it, which squeezes the picture where it should crop."""
-    list(decord_clips(path, width=SIDE, height=SIDE))
-
-
-def decord_torch(path: Path) -> None:
-    import torch
-
-    torch.set_num_threads(1)
-    for clip in decord_clips(path):
-        side = min(clip.shape[1:3])
-        top, left = (clip.shape[1] - side) // 2, (clip.shape[2] - side) // 2
-        square = torch.from_numpy(clip).permute(0, 3, 1, 2)[..., top : top + side, left : left + side]
-        torch.nn.functional.interpolate(square, (SIDE, SIDE), mode="bilinear", antialias=True)
-
-
-def run_peer(job: Callable[[Path], None], folder: Path) -> None:
-    with get_context("spawn").Pool(CORES) as pool:
-        pool.map(job, sorted(folder.iterdir()), chunksize=1)
-
-
-def run_clipmill(payload: str, folder: Path) -> None:
-    flags = f"--fps={FPS} --frames={FRAMES} --size={SIDE}x{SIDE} --payload={payload}".split()
-    with tempfile.TemporaryDirectory() as output:
-        command = [sys.executable, "-m", "pipelines.build", f"--input={folder}", f"--output={output}", *flags]
-        subprocess.run(command, capture_output=True, check=True)
-
-
-CONTENDERS: dict[str, Callable[[Path], None]] = {
-    "clipmill, npy": partial(run_clipmill, "npy"),
-    "bare decode": partial(run_peer, bare_decode),
-    "ffmpeg, raw RGB": partial(run_peer, partial(ffmpeg, "npy")),
-    "decord, its own scaler": partial(run_peer, decord_scaler),
-    "decord, torch resize": partial(run_peer, decord_torch),
-    "clipmill, mp4": partial(run_clipmill, "mp4"),
-    "ffmpeg, H.264": partial(run_peer, partial(ffmpeg, "mp4")),
-}
-
-
-def make_copies(sources: list[Path], count: int, folder: Path) -> None:
-    """Each gets its own bytes, or clipmill would decode only the first."""
-    for number in range(count):
-        copy = shutil.copyfile(sources[number % len(sources)], folder / f"{number:05d}.mp4")
-        with open(copy, "ab") as file:
-            file.write(b"\0\0\0\x10free" + number.to_bytes(8))
-
-
-def make_source(path: Path) -> Path:
-    pattern = ["-f", "lavfi", "-i", "testsrc2=size=1280x720:duration=10:rate=30,noise=alls=8:allf=t"]
-    subprocess.run(["ffmpeg", "-nostdin", "-v", "error", *pattern, "-b:v", "2M", str(path)], check=True)
-    return path
-
-
-def measure(folder: Path, rounds: int) -> dict[str, list[float]]:
-    seconds: dict[str, list[float]] = {name: [] for name in CONTENDERS}
-    for _ in range(rounds):
-        for name, run in CONTENDERS.items():
+def measure(job: Job, folder: Path, rounds: int) -> dict[str, list[float]]:
+    """The contenders take turns, so that all meet the same machine."""
+    output = folder.with_name("dataset")
+    with slowly_served(folder) if job.is_remote else nullcontext(folder) as source:
+        runs = {"clipmill": partial(run_build, source, output, job.flags)}
+        runs |= {name: partial(over_folder, peer, folder) for name, peer in job.peers.items()}
+        if job.is_remote:
+            runs["the same build from the disk"] = partial(run_build, folder, output, job.flags)
+        seconds: dict[str, list[float]] = {name: [] for name in runs}
+        for name in [*runs] * rounds:
             started = time.perf_counter()
-            run(folder)
+            runs[name]()
             seconds[name].append(time.perf_counter() - started)
+            shutil.rmtree(output, ignore_errors=True)
     return seconds
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, help="MP4 files; by default a generated 720p clip")
-    parser.add_argument("--videos", type=int, default=48 * CORES)
+    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=[*JOBS])
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     if not shutil.which("ffmpeg"):
         parser.error("the ffmpeg program is one of the peers: put it on PATH")
-    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory() as copies:
-        sources = (
-            sorted(options.folder.glob("*.mp4")) if options.folder else [make_source(Path(scratch, "a.mp4"))]
-        )
-        if not sources:
-            parser.error(f"{options.folder} holds no .mp4 file")
-        make_copies(sources, options.videos, Path(copies))
-        seconds = measure(Path(copies), options.rounds)
-    print(f"{options.videos} videos on {CORES} cores; medians of {options.rounds} rounds")
-    for name, times in seconds.items():
-        ours = seconds["clipmill, mp4" if "H.264" in name else "clipmill, npy"]
-        ratio = statistics.median(a / b for a, b in zip(ours, times, strict=True))
-        print(
-            f"{name:24}{statistics.median(times):6.1f} s"
-            + ("" if "clipmill" in name else f"   clipmill takes {ratio:.2f}x")
-        )
+    if not find_spec("torchcodec"):
+        print("torchcodec is not installed, and is left out")
+        del JOBS["arrays"].peers["torchcodec"]
+    print(f"{CORES} cores; medians of {options.rounds} rounds, and the range of the ratio")
+    for name in options.jobs:
+        job = JOBS[name]
+        with tempfile.TemporaryDirectory() as scratch:
+            folder, sources = Path(scratch, "videos"), sources_in(options.folder, Path(scratch))
+            write_job_videos(job, sources, job.videos_a_core * CORES, folder)
+            seconds = measure(job, folder, options.rounds)
+        ours = seconds.pop("clipmill")
+        print(f"{name}: {job.videos_a_core * CORES} videos in {statistics.median(ours):.1f} s")
+        for peer, theirs in seconds.items():
+            ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
+            spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+            print(f"  {statistics.median(ratios):.2f} of {peer} ({spread})", flush=True)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.scale import write_videos
+from benchmarks.videos import write_videos
 
 _FRAMES_A_VIDEO, _FRAME_BYTES = 64, 320 * 180 * 3
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 import clipmill
 from benchmarks.datasets import build
-from benchmarks.scale import write_videos
+from benchmarks.videos import write_videos
 from clipmill.dataset.commit import HEAD, read_commit
 from clipmill.dataset.tables import part_name, to_parquet
 from tests.browser import Tab, chromium

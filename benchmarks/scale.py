@@ -1,23 +1,22 @@
 """How a build grows: `python -m benchmarks.scale [--rows N] [--videos N]`.
 
 `--rows` sends a manifest through the real graph, but with every probe, payload and tar made up, so that only
-reading, planning, shard assignment and index writing remain. `--videos` times real builds at N and 10N.
+reading, planning, shard assignment and index writing remain. `--videos` times real builds of tiny videos, and
+the same builds again, when they have nothing to do.
 """
 
 import argparse
+import os
 import resource
-import subprocess
-import sys
 import tempfile
 import time
 from fractions import Fraction
 from pathlib import Path
 from unittest import mock
 
-import av
-import numpy as np
-
 import clipmill
+from benchmarks.build import JOBS, run_build, write_job_videos
+from benchmarks.videos import sources_in
 from clipmill.build.plan_clips import PlanRules
 from clipmill.build.videos import Plan, ProbedVideo, Source
 from clipmill.build.workload import Workload
@@ -80,38 +79,26 @@ def time_rows(rows: int, folder: Path) -> None:
     print(f"{rows:,} rows: {times}, at most {usage.ru_maxrss / 1e6:.2f} GB")
 
 
-def write_videos(folder: Path, count: int) -> None:
-    """Each is different, so that none is served from another's work."""
-    folder.mkdir()
-    for seed in range(count):
-        picture = (
-            np.random.default_rng(seed).integers(0, 256, (18, 32, 3), np.uint8).repeat(10, 0).repeat(10, 1)
-        )
-        with av.open(str(folder / f"{seed}.mp4"), "w") as file:
-            stream = file.add_stream("libx264", 30, {"preset": "ultrafast"}, width=320, height=180)
-            for shift in range(64):
-                file.mux(stream.encode(av.VideoFrame.from_ndarray(np.roll(picture, shift, 1), "rgb24")))
-            file.mux(stream.encode(None))
+def timed_build(folder: Path, count: int) -> tuple[float, float]:
+    """Seconds on the clock, and of all its processes' CPU."""
+    before = os.times()
+    run_build(folder / "videos", folder / f"out{count}", f"--frames=8 --size=64x64 --limit={count}")
+    after = os.times()
+    busy = after.children_user + after.children_system - before.children_user - before.children_system
+    return after.elapsed - before.elapsed, busy
 
 
 def time_videos(count: int, folder: Path) -> None:
-    write_videos(folder / "videos", 10 * count)
-    seconds = []
-    for limit in (count, 10 * count):
-        flags = {"input": folder / "videos", "output": folder / f"out{limit}", "limit": limit, **_CLIPS}
-        started = time.perf_counter()
-        command = [sys.executable, "-m", "pipelines.build", *(f"--{k}={v}" for k, v in flags.items())]
-        subprocess.run(command, check=True, capture_output=True)
-        seconds.append(time.perf_counter() - started)
-    print(
-        f"{count:,} videos: {seconds[0]:.1f} s; {10 * count:,}: {seconds[1]:.1f} s, {seconds[1] / seconds[0]:.1f}x"
-    )
+    write_job_videos(JOBS["remote"], sources_in(None, folder), count, folder / "videos")
+    for some in (1, count // 10, count):
+        first, again = (timed_build(folder, some) for _ in range(2))
+        print("{:,} videos: {:.1f} s ({:.1f} of CPU); again {:.1f} s ({:.1f})".format(some, *first, *again))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=100_000)
-    parser.add_argument("--videos", type=int, default=200)
+    parser.add_argument("--videos", type=int, default=20_000)
     options = parser.parse_args()
     for measure, amount in ((time_rows, options.rows), (time_videos, options.videos)):
         if amount:

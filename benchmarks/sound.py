@@ -13,7 +13,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.build import CORES, make_copies, make_source
+from benchmarks.peers import CORES
+from benchmarks.videos import sources_in, write_copies
 
 _JOB = "--fps 16 --frames 81 --max_clips 1 --size 832x480"
 _NOISE = (
@@ -51,14 +52,10 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--rate", type=int, default=48_000, help="of the sources; another one is resampled")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory() as copies:
-        found = (
-            sorted(options.folder.glob("*.mp4")) if options.folder else [make_source(Path(scratch, "a.mp4"))]
-        )
-        if not found:
-            parser.error(f"{options.folder} holds no .mp4 file")
+    with tempfile.TemporaryDirectory() as scratch:
+        found = sources_in(options.folder, Path(scratch))
         sources = [with_noise(path, Path(scratch, f"{n}.mp4"), options.rate) for n, path in enumerate(found)]
-        make_copies(sources, options.videos, folder := Path(copies))
+        write_copies(sources, options.videos, folder := Path(scratch, "videos"))
         rounds = [(time_build(folder), time_build(folder, "--audio")) for _ in range(options.rounds)]
     print(f"{options.videos} videos on {CORES} cores; medians of {options.rounds} rounds")
     for place, clock in enumerate(("wall", "CPU")):
