@@ -22,7 +22,7 @@ def verify(root: str, *, deep: bool, repair: bool) -> bool:
         damaged.add(fault.file)
     if not damaged:
         print(
-            f"Sound: {count(commit.counts['samples'], 'sample')} in {count(len(commit.shardlist), 'shard')}."
+            f"No damage: {count(commit.counts['samples'], 'sample')} in {count(len(commit.shardlist), 'shard')}."
         )
         return True
     with contextlib.suppress(ClipmillError, OSError):  # a reader may not be allowed to write

@@ -1,21 +1,16 @@
 """Writes a commit's tables, then the commit."""
 
-import contextlib
 import math
-import platform
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from importlib import metadata
 from itertools import accumulate
 from typing import Any
 
-import av
-
-import clipmill
 from clipmill import storage
 from clipmill.build.check_outcome import RejectionCensus, check_outcome
 from clipmill.build.output import Output
+from clipmill.build.provenance import Provenance
 from clipmill.dataset import tar
 from clipmill.dataset.claims import settle_claims
 from clipmill.dataset.commit import HEAD, TABLES, Commit, Shard, commit_name, commit_numbers, shard_number
@@ -30,25 +25,6 @@ from clipmill.runtime.tally import Tally
 from clipmill.samples import Sample
 
 ROWS_A_PART = 50_000
-
-_LIBRARIES = ("apache-beam", "av", "numpy", "pillow", "pyarrow")
-_LIBRARIES_BY_EXTRA = {
-    "decord": ["decord"],
-    "search": ["torch", "transformers", "usearch"],
-    "torch": ["torch"],
-    "latents": ["torch", "diffusers", "transformers"],
-}
-
-
-@dataclass(frozen=True)
-class Provenance:
-    """What a commit records of how it was made."""
-
-    recipe: Mapping[str, Any]
-    identities: Mapping[str, str]
-    annotators: Mapping[str, str]
-    models: Mapping[str, Any]
-    extras: Collection[str]
 
 
 @dataclass
@@ -167,7 +143,7 @@ def _describe(
     return Commit(
         commit=output.staging.commit,
         recipe=provenance.recipe,
-        versions=_versions(provenance.extras),
+        versions=provenance.versions(),
         counts={
             "samples": census.counts.total(),
             "frames": census.frames,
@@ -220,18 +196,3 @@ def _update_head(staging: Staging) -> None:
         staging.read(HEAD),
     ):
         staging.write(HEAD, newest or b"", replace=True)
-
-
-def _versions(extras: Collection[str]) -> Mapping[str, str]:
-    versions = {
-        "clipmill": clipmill.__version__,
-        "python": platform.python_version(),
-        "ffmpeg": av.ffmpeg_version_info,
-    }
-    for library in (
-        *_LIBRARIES,
-        *(name for extra in sorted(extras) for name in _LIBRARIES_BY_EXTRA.get(extra, ())),
-    ):
-        with contextlib.suppress(metadata.PackageNotFoundError):
-            versions[library] = metadata.version(library)
-    return versions

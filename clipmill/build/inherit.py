@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
-from typing import Any
 
 from clipmill import storage
 from clipmill.build.spec import SampleSpec
@@ -150,17 +149,6 @@ def inherited_spec(
                 "videos with --audio, or leave all sound out with --audio=false"
             )
     return spec
-
-
-def recorded_recipe(recipe: Recipe, spec: SampleSpec, first: Commit, parent: Commit | None) -> dict[str, Any]:
-    """In place (given the `parent`), it still says how the clips came from their videos."""
-    ours = recipe.to_json()
-    if parent:
-        changed = {*recipe.given, *names_in("payloads", "shards")} - {"input", "append"}
-        return parent.settings | {name: value for name, value in ours.items() if name in changed}
-    carried = (KINDS[suffix] for suffix in spec.carried if suffix in KINDS)
-    behind = (name for kind in carried if kind.field != VIDEO for name in kind.settings)
-    return ours | {name: first.settings[name] for name in (*behind, "split") if name not in recipe.given}
 
 
 def _changes_captions(recipe: Recipe) -> bool:

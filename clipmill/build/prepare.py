@@ -7,10 +7,10 @@ from typing import Self
 from clipmill import storage
 from clipmill.build import inherit
 from clipmill.build.add_tracks import TrackRules, check_tracks
-from clipmill.build.commit_dataset import Provenance
 from clipmill.build.inherit import Datasets
 from clipmill.build.output import Output, newest_commit
 from clipmill.build.plan_clips import PlanRules
+from clipmill.build.provenance import Provenance
 from clipmill.build.spec import SampleSpec
 from clipmill.cache.lookup import Cache
 from clipmill.captioners import captioner_for
@@ -20,7 +20,6 @@ from clipmill.dataset.commit import PinnedCommit
 from clipmill.errors import RecipeError, require
 from clipmill.inputs import read_label_map
 from clipmill.inputs.tracks import TrackFinder
-from clipmill.members import kinds_with
 from clipmill.models.spec import Models, describe_models
 from clipmill.planning.clips import Planner, plan_clips
 from clipmill.recipe import Recipe
@@ -138,26 +137,9 @@ class Build:
 
     @property
     def provenance(self) -> Provenance:
-        parent, recipe, models = self.output.parent, self.recipe.to_json(), self.models.to_json()
-        earlier = [pin.commit for pin in self.datasets.values()] if self.carries_samples else []
-        if earlier:
-            in_place = parent if self.output.is_input else None
-            recipe = inherit.recorded_recipe(self.recipe, self.spec, earlier[0], in_place)
-            kinds = kinds_with(self.recipe.payloads.tracks)
-            carried = {model for suffix in self.spec.carried if (model := kinds[suffix].model)}
-            models |= {model: getattr(earlier[0], model) for model in carried}
-        elif parent and not self.recipe.input.input:  # a repair, which leaves the recipe as it was
-            recipe = dict(parent.recipe)
-        if parent and (self.output.append or self.output.is_input):  # these add to the earlier ones
-            for name in ("edits", "where") if self.output.is_input else ("edits",):
-                ours = self.recipe.to_json()[name] or []
-                recipe[name] = [old for old in parent.settings[name] or () if old not in ours] + ours or None
-        earlier += [parent] if parent and self.output.append else []
-        annotators = {name: identity for commit in earlier for name, identity in commit.annotators.items()}
-        annotators |= {name: annotator.identity for name, annotator in self.spec.annotators.items()}
-        return Provenance(
-            recipe, self.spec.identities, annotators, models | {"embedder": self.embedder}, self.extras
-        )
+        inputs = [pin.commit for pin in self.datasets.values()] if self.carries_samples else []
+        models = self.models.to_json() | {"embedder": self.embedder}
+        return Provenance.of(self.recipe, self.spec, models, self.output, inputs, self.extras)
 
     @property
     def extras(self) -> set[str]:

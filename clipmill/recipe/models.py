@@ -98,7 +98,12 @@ class ModelSettings:
     vae_compile: str = setting(
         "auto", auto_on_off, "MODE", "use torch.compile: on, off, or auto: once a GPU has enough work"
     )
-    vae_fast_path: bool = setting(True, boolean, "BOOL", "false runs Wan and HunyuanVideo as diffusers does")
+    vae_fast_path: bool = setting(
+        True,
+        boolean,
+        "BOOL",
+        "our own code for Wan and HunyuanVideo, unmeasured on a GPU; false uses diffusers'",
+    )
     accelerator_hint: str | None = setting(
         None, text, "HINT", "Beam's resource hint for stages with models, like `type:nvidia-l4;count:1`"
     )
