@@ -1,6 +1,9 @@
 """Failures that stop a run. Each message is written for the user and is printed without a traceback."""
 
+import errno
 from importlib.util import find_spec
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class ClipmillError(Exception):

@@ -1,13 +1,10 @@
 """How a command ends: 0 done, 1 failed, 2 wrong usage. Only a bug gets a traceback."""
 
-import errno
 import os
 import sys
 from collections.abc import Callable
 
-from clipmill.errors import ClipmillError, RecipeError
-
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+from clipmill.errors import NO_ROOM, ClipmillError, RecipeError
 
 
 def exit_status(command: Callable[[], int | None]) -> int:
@@ -26,5 +23,5 @@ def exit_status(command: Callable[[], int | None]) -> int:
 
 def _advice(error: Exception) -> str:
     causes = (cause for cause in (error, error.__cause__) if isinstance(cause, OSError))
-    is_full = any(cause.errno in _NO_ROOM for cause in causes)
+    is_full = any(cause.errno in NO_ROOM for cause in causes)
     return ". Make room: the same command then goes on from here" if is_full else ""

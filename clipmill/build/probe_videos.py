@@ -7,12 +7,13 @@ from clipmill.build.plan_clips import PlanRules
 from clipmill.build.spool_frames import Draft, measure_and_spool
 from clipmill.build.videos import ProbedVideo, Source
 from clipmill.cache.lookup import Cache, fingerprint
-from clipmill.curation.analyses import ANALYSES, CHANGES, borders_of, breaks_of
+from clipmill.curation.analyses import CHANGES, analyses_for, borders_of, breaks_of
 from clipmill.curation.filters import filter_source
 from clipmill.dataset.probes import Probe
 from clipmill.hashing import checksum, hash_file
 from clipmill.media.frames import again_on_mismatch
 from clipmill.media.info import VideoInfo
+from clipmill.media.spool import Spool
 from clipmill.rejections import Reason, Rejected, Rejection, Stage
 from clipmill.runtime.local_copy import LocalCopy, file_faults
 from clipmill.runtime.machine import Machine
@@ -56,7 +57,7 @@ def analysed(
     video: ProbedVideo, copy: LocalCopy, rules: PlanRules, cache: Cache, tally: Tally
 ) -> ProbedVideo:
     """The filters that need no pixels come first. Those of size wait until the borders are known."""
-    spec, curation, spool = rules.spec, rules.spec.curation, None
+    curation, spool = rules.spec.curation, None
     cells = {
         n: cell for n, cell in video.cells.items() if not (curation.crop_borders and n == "source_width")
     }
@@ -65,22 +66,12 @@ def analysed(
 
     def analyse(names: list[str]) -> dict[str, bytes]:
         nonlocal spool
-        draft = Draft(video.info, video.source.rows, rules.clips, rules.size_multiple, curation, spec.look)
-        # The other analyses may change the picture or the scenes, or wait for every other video.
-        is_spooled = (
-            list(keys) == [CHANGES] and spec.decoder == "pyav" and draft.is_worth_spooling(spec.layouts)
-        )
-        if is_spooled:
-            with copy.machine.spools.new() as path:
-                changes, spool = copy.run(measure_and_spool, draft, spec.layouts, path)
-        notes = {CHANGES: changes} if is_spooled else copy.run(analyse_file, video.info, names)
+        notes, spool = _analyse(video, names, copy, rules)
         tally.add(videos_analysed=1)
         return notes
 
     probe = video.probe
-    keys = {
-        name: _fingerprint(name, probe) for name, analysis in ANALYSES.items() if analysis.wanted(curation)
-    }
+    keys = {name: _fingerprint(name, probe) for name in analyses_for(curation)}
     if not keys:
         return video
     notes = {**probe.notes, **cache.notes(keys, probe.notes, analyse)}
@@ -92,6 +83,20 @@ def analysed(
         spool=spool,
     )
     return replace(video, dropped=filter_source(video.cells, curation))
+
+
+def _analyse(
+    video: ProbedVideo, names: list[str], copy: LocalCopy, rules: PlanRules
+) -> tuple[dict[str, bytes], Spool | None]:
+    spec = rules.spec
+    draft = Draft(video.info, video.source.rows, rules.clips, rules.size_multiple, spec.curation, spec.look)
+    # The other analyses may change the picture or the scenes, or wait for every other video.
+    wants_only_cuts = analyses_for(spec.curation) == [CHANGES]
+    if not (wants_only_cuts and spec.decoder == "pyav" and draft.is_worth_spooling(spec.layouts)):
+        return copy.run(analyse_file, video.info, names), None
+    with copy.machine.spools.new() as path:
+        changes, spool = copy.run(measure_and_spool, draft, spec.layouts, path)
+    return {CHANGES: changes}, spool
 
 
 def probe_key(uri: str, file: FileInfo, salvage: bool) -> str:

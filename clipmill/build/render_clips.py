@@ -71,9 +71,8 @@ class _Render:
         work = before.knowing([self._sound(before)])  # first, as a clip that it drops needs no frames
         try:
             with self._spool(plan) as spool:
-                done = work.knowing(
-                    self._each([partial(self._segment, work, *s, spool) for s in work.segments()])
-                )
+                segments = [partial(self._segment, work, *segment, spool) for segment in work.segments()]
+                done = work.knowing(self._each(segments))
         except DecoderUnfit:
             self.spec = replace(self.spec, decoder="pyav")  # which is never unfit
             return self.video(plan)
@@ -95,8 +94,8 @@ class _Render:
                 path.unlink()
 
     def _each(self, segments: Sequence[Callable[[], Pack]]) -> list[Pack]:
-        if len(segments) == 1:
-            return [segments[0]()]
+        if len(segments) < 2:  # most videos, and starting a thread costs as much as a small one's bookkeeping
+            return list(map(call, segments))
         with ThreadPoolExecutor(self.threads) as threads:  # a failure cancels the segments not yet begun
             return list(threads.map(call, segments))
 
@@ -128,11 +127,9 @@ class _Render:
     def _decode(
         self, plan: Plan, tasks: Sequence[Task], paths: Mapping[str, Path], spool: Spool | None
     ) -> dict[str, Pack]:
-        spec = self.spec
+        spec, render = self.spec, partial(self.copy.run, render_file, plan.video.curated)
         try:
-            return make_packs(
-                tasks, paths, spec, partial(self.copy.run, render_file, plan.video.curated), spool
-            )
+            return make_packs(tasks, paths, spec, render, spool)
         except Rejected as fault:
             if spec.decoder != "pyav":  # even a crash may be that decoder's fault, not the video's
                 raise DecoderUnfit(fault.detail) from None

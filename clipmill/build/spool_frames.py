@@ -71,7 +71,7 @@ def measure_and_spool(
             offer(number, frame)
             yield frame
 
-    with reading(path), open(spool.path, "wb") as file:
+    with reading(path), spool.opened() as file:
         for changes in changes_in(picture_batches(frames())):
             if (found := breaks_of({CHANGES: changes}, draft.curation)) != breaks:
                 breaks, wanted = found, _frames(draft.plan(found))

@@ -27,6 +27,10 @@ ANALYSES = {
 }
 
 
+def analyses_for(settings: CurationSettings) -> list[str]:
+    return [name for name, analysis in ANALYSES.items() if analysis.wanted(settings)]
+
+
 def breaks_of(notes: Mapping[str, bytes], settings: CurationSettings) -> list[scenes.Break]:
     if not settings.scenes:
         return []

@@ -1,16 +1,18 @@
 """A spool: a temporary file of one video's frames, at their clips' size, so that they are not decoded again."""
 
 import pickle
-from collections.abc import Collection, Generator, Sequence
-from contextlib import closing
+from collections.abc import Collection, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
 import av
 
+from clipmill.errors import NO_ROOM, StorageError
 from clipmill.media.frames import FrameSource, Picture
 from clipmill.media.picture import PixelLayout
+from clipmill.storage.page_cache import WRITE_BYTES
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,18 @@ class Spool:
     size: tuple[int, int]  # width and height
     layouts: frozenset[PixelLayout]
     offsets: dict[int, int] = field(default_factory=dict)  # by a frame's number
+
+    @contextmanager
+    def opened(self) -> Iterator[BinaryIO]:
+        try:
+            with open(self.path, "wb", WRITE_BYTES) as file:
+                yield file
+        except OSError as error:
+            if error.errno not in NO_ROOM:
+                raise
+            raise StorageError(
+                f"Cannot keep frames in {self.path.parent} (TMPDIR moves it): {error}"
+            ) from error
 
     def add(self, file: BinaryIO, number: int, picture: Picture) -> None:
         self.offsets[number] = file.tell()

@@ -29,14 +29,14 @@ _X264 = {"preset": "veryfast", "a53cc": "0", "x264-params": "cpu-independent=1"}
 @contextmanager
 def write(crf: int, file: BinaryIO, clip: Clip) -> Iterator[AddFrame]:
     rate = max(Fraction(clip.fps).limit_denominator(10_000), Fraction(1, 10_000))
-    numbers = iter(range(clip.num_frames))
+    numbers, time_base = iter(range(clip.num_frames)), 1 / rate
     # The muxer seeks back to finish its headers, which the checksum on `file` could not follow.
     with tempfile.SpooledTemporaryFile(_SPOOL_BYTES) as spool:
         with av.open(spool, "w", format="mp4") as container:
             stream = container.add_stream("libx264", rate, {**_X264, "crf": str(crf)})
 
             def add(frame: av.VideoFrame) -> None:
-                frame.pts, frame.time_base, frame.pict_type = next(numbers), 1 / rate, PictureType.NONE
+                frame.pts, frame.time_base, frame.pict_type = next(numbers), time_base, PictureType.NONE
                 if frame.pts == 0:
                     _configure(stream.codec_context, frame)
                 container.mux(stream.encode(frame))

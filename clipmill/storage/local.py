@@ -9,10 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from clipmill.errors import StorageError
+from clipmill.errors import NO_ROOM, StorageError
 from clipmill.storage.store import FileInfo
-
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class LocalStore:
@@ -40,7 +38,7 @@ class LocalStore:
         try:
             shutil.copyfile(uri, path)
         except OSError as error:
-            if error.errno not in _NO_ROOM and error.filename != os.fspath(path):
+            if error.errno not in NO_ROOM and error.filename != os.fspath(path):
                 raise
             path.unlink(missing_ok=True)
             raise StorageError(f"Cannot keep a local copy of {uri}: {error}") from error

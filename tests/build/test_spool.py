@@ -1,8 +1,10 @@
 """The one decode that serves both `--scenes` and the render."""
 
+from pathlib import Path
+
 import pytest
 
-from clipmill import Build, Recipe
+from clipmill import Build, Recipe, StorageError
 from clipmill.build.spool_frames import Draft, measure_and_spool
 from clipmill.curation.scenes import find_cuts
 from clipmill.media.frames import file_source
@@ -43,6 +45,12 @@ def test_a_spool_holds_the_frames_of_every_scene_and_leaves_others_to_the_decode
     for wanted, size in [(in_clips, (64, 48)), ([0, 1, 3, 4], (64, 48)), ([0, 3], (32, 24))]:
         assert pixels(spool.before(watched), wanted, size) == pixels(decoder, wanted, size)
     assert asked == [[], [1, 4], [0, 3]]
+
+
+def test_a_full_temporary_folder_is_named(tmp_path):
+    path = write_video(tmp_path / "a.mp4", SCENES)
+    with pytest.raises(StorageError, match=r"in /dev \(TMPDIR.*No space"):
+        measure_and_spool(str(path), draft_of(path), RGB, Path("/dev/full"))
 
 
 @pytest.mark.parametrize(
