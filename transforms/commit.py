@@ -23,9 +23,8 @@ from clipmill.dataset.tables import rejects_table, to_parquet
 from clipmill.dataset.vectors import vectors_table
 from clipmill.hashing import digest
 from clipmill.rejections import Stage
-from clipmill.samples import Sample
 from transforms.remarks import ListRemarks
-from transforms.wiring import BuildStep, Census, PCollection, after, read_committed
+from transforms.wiring import BuildStep, Census, Join, PCollection, after, read_committed
 
 
 class CommitDataset(BuildStep):
@@ -83,7 +82,7 @@ class _WriteIndex(BuildStep):
             lambda sample, parts: (parts[sample.shard], sample), parts
         )
         write = beam.Map(_write_index_part, AsSingleton(self._contents), self.build.output)
-        return keyed | beam.GroupByKey() | write
+        return (keyed,) | Join() | write
 
 
 class _WriteTable(BuildStep):
@@ -140,8 +139,9 @@ class _WithCommittedRejections(BuildStep):
         return (rejections, kept) | beam.Flatten()
 
 
-def _write_index_part(group: tuple[int, Iterable[Sample]], census: SampleCensus, output: Output) -> str:
-    return write_index_part(*group, census, output)
+def _write_index_part(group: Any, census: SampleCensus, output: Output) -> str:
+    part, (samples,) = group
+    return write_index_part(part, samples, census, output)
 
 
 def _source_uri(probe: Probe) -> str:

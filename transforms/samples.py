@@ -14,6 +14,7 @@ from clipmill.samples import Member, Sample
 from transforms.wiring import (
     BuildStep,
     Census,
+    Join,
     PCollection,
     SplitByType,
     after,
@@ -42,7 +43,7 @@ class KeepCommitted(BuildStep):
             | "Key rejections" >> beam.FlatMap(lambda r: [(r.source_id, r)] if r.source_id else []),
             (rows[0] if rows else nothing(fresh)) | "Key rows" >> beam.Map(lambda row: (row.source_id, row)),
         )
-        joined = by_id | beam.CoGroupByKey() | beam.Values()
+        joined = by_id | Join() | beam.Values()
         reconciled = joined | "Reconcile" >> self.counting(reconcile, build.spec, output)
         samples, losses = reconciled | SplitByType(Sample, Loss)
         loss = losses | beam.CombineGlobally(total_loss)

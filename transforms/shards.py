@@ -20,7 +20,7 @@ from clipmill.dataset.staging import Staging
 from clipmill.runtime.machine import Machine
 from clipmill.runtime.tally import Tally
 from clipmill.samples import Sample
-from transforms.wiring import BuildStep, Census, PCollection
+from transforms.wiring import BuildStep, Census, Join, PCollection
 
 Ranked = tuple[int, Sample]
 
@@ -35,12 +35,12 @@ class AssignShards(BuildStep):
             finish, AsSingleton(labels | beam.Map(class_numbers, output)), self.build.spec
         )
         if not output.parent:
-            return samples | _DealSamples(self.build) | beam.GroupByKey()
+            return (samples | _DealSamples(self.build),) | Join() | beam.MapTuple(_together)
         unchanged = samples | beam.Map(home_of, output.parent.members) | beam.combiners.Count.PerElement()
         start = samples.pipeline | beam.Impulse()
         kept = start | "Keep" >> beam.Map(lambda _, counts: kept_shards(counts, output), AsIter(unchanged))
         split = samples | beam.Map(_stay_or_move, AsSingleton(kept)).with_outputs("moving", main="staying")
-        return (split.staying, split.moving | _DealSamples(self.build)) | beam.Flatten() | beam.GroupByKey()
+        return (split.staying, split.moving | _DealSamples(self.build)) | Join() | beam.MapTuple(_together)
 
 
 class WriteShards(BuildStep):
@@ -66,6 +66,10 @@ def _stay_or_move(sample: Sample, kept: frozenset[str]) -> Any:
     if sample.shard in kept:
         return sample.shard, (sample.members["json"].offset, sample)
     return beam.pvalue.TaggedOutput("moving", sample)
+
+
+def _together(name: str, sides: Iterable[Iterable[Ranked]]) -> tuple[str, list[Ranked]]:
+    return name, [ranked for side in sides for ranked in side]
 
 
 def _in_order(name: str, ranked: Iterable[Ranked]) -> tuple[str, list[Sample]]:

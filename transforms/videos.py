@@ -16,7 +16,7 @@ from clipmill.rejections import Rejection
 from clipmill.runtime.downloads import CLUSTER_DOWNLOADS, LOCAL_DOWNLOADS
 from clipmill.runtime.tally import Tally
 from clipmill.samples import Sample
-from transforms.wiring import BuildStep, PCollection, SplitByType, after, read_committed
+from transforms.wiring import BuildStep, Join, PCollection, SplitByType, after, read_committed
 
 
 class ProbeVideos(BuildStep):
@@ -72,13 +72,13 @@ class _GatherSources(BuildStep):
                 rows | "Key rows" >> beam.Map(lambda row: (row.source_id, row)),
                 committed | "Key samples" >> beam.Map(lambda sample: (sample.clip.row.source_id, sample)),
             )
-            joined = by_id | "Join by id" >> beam.CoGroupByKey()
+            joined = by_id | "Join by id" >> Join()
             listings = joined | "List" >> beam.FlatMapTuple(lambda _, ids: list_id(ids[0], ids[1], spec))
             known = [read_committed(rows.pipeline, "probes", build)]
         else:
             listings, known = rows | "List" >> beam.Map(lambda row: ([row], [])), []
-        found = (listings, *known) | beam.Flatten() | beam.FlatMap(by_uri)
-        sources = found | beam.GroupByKey() | beam.Values() | beam.FlatMap(gather_source)
+        keyed = tuple(one | f"By URI {n}" >> beam.FlatMap(by_uri) for n, one in enumerate([listings, *known]))
+        sources = keyed | "Join by URI" >> Join() | beam.FlatMapTuple(lambda _, found: gather_source(*found))
         # Locally, a pause until all are counted gives the progress bar its total.
         return sources if build.on_cluster else after(sources, sources | "Count" >> self.counting(_count))
 

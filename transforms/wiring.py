@@ -1,5 +1,6 @@
 """The few Beam patterns that the transforms share."""
 
+import pickle
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from queue import SimpleQueue
@@ -134,6 +135,26 @@ def _tag(element: Any) -> Any:
     if isinstance(element, Rejection):
         Metrics.counter(METRICS_NAMESPACE, f"rejected_{element.reason}").inc()
     return beam.pvalue.TaggedOutput(type(element).__name__, element)
+
+
+class Join(Step):
+    """`CoGroupByKey`, for groups that fit in memory. A value is pickled once, and not at each of the runner's hops."""
+
+    def expand(self, keyed: tuple[PCollection, ...]) -> PCollection:
+        packed = [one | f"Pack {side}" >> beam.Map(_pack, side) for side, one in enumerate(keyed)]
+        together = packed | beam.Flatten() if len(packed) > 1 else packed[0]
+        return together | beam.GroupByKey() | beam.Map(_unpack, len(keyed))
+
+
+def _pack(pair: Any, side: int) -> Any:
+    return pair[0], pickle.dumps((side, pair[1]))
+
+
+def _unpack(group: Any, sides: int) -> Any:
+    found: list[list[Any]] = [[] for _ in range(sides)]
+    for side, value in map(pickle.loads, group[1]):
+        found[side].append(value)
+    return group[0], found
 
 
 class Census(beam.CombineFn):

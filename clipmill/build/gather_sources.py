@@ -31,10 +31,8 @@ def by_uri(item: Listing | Probe) -> Iterator[tuple[str, Listing | Probe]]:
         yield public_uri(uri), ([row for row in rows if row.uri == uri], samples)
 
 
-def gather_source(items: Iterable[Listing | Probe]) -> Iterator[Source]:
+def gather_source(listed: Sequence[Listing], probes: Sequence[Probe] = ()) -> Iterator[Source]:
     """From the listings and the probe that share one URI."""
-    found = list(items)
-    if listed := [item for item in found if not isinstance(item, Probe)]:
+    if listed:
         rows = sorted((row for rows, _ in listed for row in rows), key=lambda row: row.order, reverse=True)
-        probe = next((item for item in found if isinstance(item, Probe)), None)
-        yield Source(rows, [sample for _, samples in listed for sample in samples], probe)
+        yield Source(rows, [sample for _, samples in listed for sample in samples], next(iter(probes), None))
