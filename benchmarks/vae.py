@@ -1,7 +1,7 @@
 """Times clipmill's VAE encoding beside diffusers', on full-size models with seeded random weights.
 
     python -m benchmarks.vae                                  # a GPU, at the sizes that trainers use
-    python -m benchmarks.vae --device cpu --clip 17x64x96 --dtype bfloat16
+    python -m benchmarks.vae --device cpu --clip 17x64x96 --dtype bfloat16  # hours, if the CPU lacks it
 
 diffusers gets a tensor that is already on the device. clipmill gets uint8 clips through its queue, so its
 time includes the copies in and out. Neither Beam nor PyAV is needed.

@@ -115,10 +115,10 @@ class ClipEncoder:
         frames, height, width, _ = shape
         filling = min(max(BATCH_PIXELS // (frames * height * width), 1), MAX_BATCH)
         size = (self._models.settings.vae_batch or filling) if device.batches else 1
+        halving = "" if device.place.type == "cpu" else "a 16-bit --vae_dtype, "  # far too slow on most CPUs
         advice = (
             f"{device.place} ran out of memory on one clip of {frames} frames at {width}x{height}: "
-            "use fewer --frames, a smaller --size, a 16-bit --vae_dtype, "
-            "or --spatial_tiling (which changes the latents)"
+            f"use fewer --frames, a smaller --size, {halving}or --spatial_tiling (which changes the latents)"
         )
         return self._limits.setdefault((device, shape), BatchLimit(size, advice))
 

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import logging
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -25,9 +26,16 @@ Encode = Callable[[Tensor], Posterior]  # takes (B, 3, T, H, W) in [-1, 1]
 IMAGE_BATCH_PIXELS = 2**22
 FAST_PATHS = {"wan": wan.accelerate, "hunyuan": hunyuan.accelerate}
 
+logger = logging.getLogger(__name__)
+
 
 def load_vae(spec: VaeSpec, device: torch.device, kernels: Kernels) -> Encode:
     dtype = getattr(torch, spec.compute_dtype)
+    if device.type == "cpu" and dtype != torch.float32:
+        logger.warning(
+            "The VAE runs in %s on a CPU, which can take 100 times as long as --vae_dtype float32",
+            spec.compute_dtype,
+        )
     if isinstance(spec.checkpoint, str):
         return partial(_encode_custom, import_callable(spec.checkpoint)(device, dtype))
     vae = load_encoder(spec.config_json, spec.checkpoint, device, dtype)

@@ -94,8 +94,14 @@ def test_running_out_of_memory_halves_the_batch_for_good(gate):
 
 def test_one_clip_that_does_not_fit_stops_the_build_with_advice(monkeypatch):
     monkeypatch.setattr(plugin, "script", lambda video: torch.empty(2**60, dtype=torch.uint8))
-    with pytest.raises(BuildError, match=r"out of memory on one clip of 5 frames at 64x32.*--spatial_tiling"):
+    with pytest.raises(BuildError, match=r"memory on one clip of 5 frames at 64x32.*--size, or --spatial_"):
         encode(describe(SCRIPTED), random_clip(5))
+
+
+@pytest.mark.parametrize(("dtype", "warnings"), [("auto", 0), ("bfloat16", 1), ("float16", 1)])
+def test_a_16_bit_vae_on_a_cpu_brings_a_warning(gate, caplog, dtype, warnings):
+    gate.run(ClipEncoder(describe(SCRIPTED, vae_dtype=dtype)), [random_clip(2, 2, 2)])
+    assert caplog.text.count("as long as --vae_dtype float32") == warnings
 
 
 @pytest.mark.parametrize("factor", [float("nan"), float("inf"), 1e6])
