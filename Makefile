@@ -37,7 +37,7 @@ test: install
 	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-slow: install
-	$(BIN)/pytest --quiet -m slow
+	$(BIN)/pytest --quiet -m slow --durations 5
 
 bench: install
 	$(BIN)/python -m benchmarks.build $(VIDEOS)

@@ -37,7 +37,7 @@ DEVELOPMENT = [
     "gcp-storage-emulator",
     "moto[s3]",
     "mypy",
-    "pytest",
+    "pytest>=9",
     "pytest-xdist",
     "ruff",
     "torchdata",
