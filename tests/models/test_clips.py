@@ -94,7 +94,8 @@ def test_running_out_of_memory_halves_the_batch_for_good(gate):
 
 def test_one_clip_that_does_not_fit_stops_the_build_with_advice(monkeypatch):
     monkeypatch.setattr(plugin, "script", lambda video: torch.empty(2**60, dtype=torch.uint8))
-    with pytest.raises(BuildError, match=r"memory on one clip of 5 frames at 64x32.*--size, or --spatial_"):
+    advice = r"out of memory on one clip of 5 frames at 64x32.*--size, or --spatial_tiling"
+    with pytest.raises(BuildError, match=advice):
         encode(describe(SCRIPTED), random_clip(5))
 
 
